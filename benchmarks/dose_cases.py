@@ -4,7 +4,7 @@ import numpy as np
 from measure import public_data
 
 import dosevox as dv
-from dosevox.core.smoothing import smooth_array
+from dosevox.geometry.smoothing import smooth_array
 from dosevox.inference.phantom import lung_cohort
 
 

@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 
 import dosevox as dv
 from dosevox.ntcp.elastic_net import ElasticNet
-from dosevox.ntcp.learner import Split
-from dosevox.ntcp.splits import stratified_folds
+from dosevox.ntcp.resampling.folds import stratified_folds
+from dosevox.ntcp.resampling.learner import Split
 from dosevox.ntcp.steps import Impute, Standardise
 
 # Patients, candidates, our resamples, R's resamples.

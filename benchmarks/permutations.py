@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits  # noqa: E402
 
 import dosevox as dv  # noqa: E402
 from dosevox.inference.design import build_design  # noqa: E402
-from dosevox.inference.shuffles import plan_shuffles  # noqa: E402
+from dosevox.inference.permutations import plan_shuffles  # noqa: E402
 
 COUNTS = {"max_t": 5000, "tfce": 1000}
 

@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from measure import print_table, public_data, timed
 
 import dosevox as dv
-from dosevox.io.inventory import inspect_patient
+from dosevox.io.patient.inventory import inspect_patient
 
 REPEATS = 4
 

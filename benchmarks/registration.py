@@ -14,8 +14,8 @@ from measure import print_table, public_data, timed
 from threadpoolctl import threadpool_limits
 
 import dosevox as dv
-from dosevox.core.distance import distance_map
-from dosevox.registration.anatomy import carried
+from dosevox.geometry.distance import distance_map
+from dosevox.registration.prepare.anatomy import carried
 
 register = partial(dv.register, structures=["lungs"], n_jobs=1)
 

@@ -12,12 +12,12 @@ from threadpoolctl import threadpool_limits
 
 import dosevox as dv
 from dosevox.core.parallel import thread_map
-from dosevox.registration.gate import fit_gate
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.pairwise import register_patient
-from dosevox.registration.scores import score_registration
-from dosevox.registration.survey import rank_templates, survey
-from dosevox.registration.template import prepare_template
+from dosevox.registration.prepare.survey import rank_templates, survey
+from dosevox.registration.prepare.template import prepare_template
+from dosevox.registration.quality.gate import fit_gate
+from dosevox.registration.quality.scores import score_registration
 
 OPTIONS = RegistrationOptions(("RightParotid", "LeftParotid", "Brainstem"), spacing_mm=2.5)
 ORGANS = (*OPTIONS.structures, "Mandible")

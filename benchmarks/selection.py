@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import dosevox as dv
-from dosevox.ntcp.splits import stratified_folds
+from dosevox.ntcp.resampling.folds import stratified_folds
 
 
 class CorrelationFilter(TransformerMixin, BaseEstimator):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dosevox as dv
-from dosevox.core.course import Course
+from dosevox.clinical.course import Course
 
 GRID = dv.Grid.aligned((2, 2, 2), 1)
 EQD2 = dv.DoseQuantity("eqd2", 3)

@@ -8,8 +8,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import dosevox as dv
-from dosevox.core.contours import ContourStructure
 from dosevox.dose.metrics import parse_metric
+from dosevox.structures.contours import ContourStructure
 from tests.io import phantom as ph
 
 GRID = dv.Grid.aligned((21, 23, 25), (4, 3, 2.5), (-40.5, -33.2, -30.1))

@@ -8,7 +8,7 @@ from scipy import stats
 
 import dosevox as dv
 from dosevox.inference.design import build_design
-from dosevox.inference.shuffles import plan_shuffles
+from dosevox.inference.permutations import plan_shuffles
 from tests.inference.twins import plain_t, shuffled_rows, smooth_cohort
 
 DOSES, MASK, Y = smooth_cohort(30, (4, 5, 6))

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import dosevox as dv
-from dosevox.inference.enhancement import Enhancer
-from dosevox.inference.graph import CHUNK
-from dosevox.inference.lattice import build_lattice
+from dosevox.inference.kernels.basins import CHUNK
+from dosevox.inference.kernels.lattice import build_lattice
+from dosevox.inference.kernels.tfce import Enhancer
 from dosevox.inference.options import InferenceOptions
 from tests.inference.twins import plain_clusters, plain_tfce
 

@@ -14,10 +14,10 @@ import dosevox as dv
 from dosevox.inference.design import build_design
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import METHODS, PERMUTED_METHODS, InferenceOptions
+from dosevox.inference.permutations import plan_shuffles
 from dosevox.inference.phantom import lung_cohort
 from dosevox.inference.prepared import prepare
 from dosevox.inference.result import conclude
-from dosevox.inference.shuffles import plan_shuffles
 from tests.inference.twins import as_map, plain_clusters, plain_t, shuffled_rows, smooth_cohort
 
 SIGNS = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}

@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import dosevox as dv
-from dosevox.io.images import read_grid, read_maps
+from dosevox.io.images.formats import read_grid, read_maps
 from tests.io import phantom as ph
 
 TO_RAS = np.diag([-1.0, -1, 1, 1])
@@ -107,7 +107,7 @@ def test_truncated_files(tmp_path, suffix, share):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_whole_file_gives_its_grid_without_its_voxels(tmp_path, suffix, monkeypatch):
     field(OBLIQUE).save(path := tmp_path / f"a{suffix}")
-    monkeypatch.setattr("dosevox.io.images._read_stored", None)
+    monkeypatch.setattr("dosevox.io.images.formats._read_stored", None)
     assert read_grid(path).matches(OBLIQUE)
 
 

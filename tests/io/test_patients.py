@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pydicom import uid as uids
 
 import dosevox as dv
-from dosevox.io.inventory import inspect_patient
+from dosevox.io.patient.inventory import inspect_patient
 from tests.io import phantom as ph
 
 GRID = dv.Grid.aligned((20, 20, 20), 2, -19)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dosevox as dv
-from dosevox.io.tables import (
+from dosevox.io.tables.files import (
     find_column,
     find_columns,
     guess_id_column,

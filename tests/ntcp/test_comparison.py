@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 import dosevox as dv
-from dosevox.ntcp.comparison_result import expected_calibration_error
+from dosevox.ntcp.comparison.result import expected_calibration_error
 
 HORIZON = {"outcome": "dead", "time": "months", "horizon": 24}
 MODELS = {"PET": ["pet_*"], "Combined": ["pet_*", "mtv"], "Clinical": ["mtv", "stage"]}

@@ -8,13 +8,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import dosevox as dv
-from dosevox.ntcp.cross_validation import auc_within
-from dosevox.ntcp.development import develop_on_folds
+from dosevox.ntcp.development.develop import develop_on_folds
 from dosevox.ntcp.elastic_net import ElasticNet
-from dosevox.ntcp.forward import ForwardSelection
-from dosevox.ntcp.learner import Split
 from dosevox.ntcp.pipeline import Training, fit_pipeline
-from dosevox.ntcp.splits import centre_folds, stratified_folds, training_rows
+from dosevox.ntcp.resampling.cross_validation import auc_within
+from dosevox.ntcp.resampling.folds import centre_folds, stratified_folds, training_rows
+from dosevox.ntcp.resampling.learner import Split
+from dosevox.ntcp.selection.forward import ForwardSelection
 from dosevox.ntcp.steps import Impute, SpearmanScreen, Standardise
 from tests.ntcp.cohorts import clinical, noise
 

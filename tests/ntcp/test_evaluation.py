@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dosevox import DosevoxError
-from dosevox.ntcp.evaluation import evaluate
-from dosevox.ntcp.roc import auc, compare_aucs, roc_curve
+from dosevox.ntcp.metrics.evaluation import evaluate
+from dosevox.ntcp.metrics.roc import auc, compare_aucs, roc_curve
 
 VAL_PROB = {
     "Dxy": "dxy",

@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import dosevox as dv
-from dosevox.ntcp.cross_validation import auc_within
-from dosevox.ntcp.model import LogisticModel
+from dosevox.ntcp.models.model import LogisticModel
+from dosevox.ntcp.resampling.cross_validation import auc_within
 from tests.ntcp.cohorts import clinical
 
 IDENTITY = LogisticModel(

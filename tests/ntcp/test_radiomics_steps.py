@@ -5,15 +5,15 @@ from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 import dosevox as dv
-from dosevox.ntcp.boosting import BoostedTrees
-from dosevox.ntcp.combat import ComBat
-from dosevox.ntcp.cross_validation import cross_validate
-from dosevox.ntcp.learner import PipelineLearner
 from dosevox.ntcp.pipeline import Training, fit_pipeline, prepare
-from dosevox.ntcp.radiomics_steps import PearsonScreen
-from dosevox.ntcp.reproducibility import intraclass_correlation
-from dosevox.ntcp.smote import Smote
-from dosevox.ntcp.splits import stratified_folds
+from dosevox.ntcp.resampling.cross_validation import cross_validate
+from dosevox.ntcp.resampling.folds import stratified_folds
+from dosevox.ntcp.resampling.learner import PipelineLearner
+from dosevox.ntcp.selection.boosting import BoostedTrees
+from dosevox.ntcp.selection.combat import ComBat
+from dosevox.ntcp.selection.radiomics_steps import PearsonScreen
+from dosevox.ntcp.selection.reproducibility import intraclass_correlation
+from dosevox.ntcp.selection.smote import Smote
 
 
 @pytest.fixture

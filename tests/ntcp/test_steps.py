@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import dosevox as dv
-from dosevox.ntcp.forward import ForwardSelection, _forward
-from dosevox.ntcp.penalised import feature_rows
+from dosevox.ntcp.metrics.roc import auc
 from dosevox.ntcp.pipeline import Training, prepare
-from dosevox.ntcp.roc import auc
-from dosevox.ntcp.splits import stratified_folds
+from dosevox.ntcp.resampling.folds import stratified_folds
+from dosevox.ntcp.selection.forward import ForwardSelection, _forward
 from dosevox.ntcp.steps import Impute, SpearmanScreen, Standardise, unit_ranks
 from dosevox.regression.logistic import logistic_regression
+from dosevox.regression.penalised import feature_rows
 
 RNG = np.random.default_rng
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import dosevox as dv
-from dosevox.io.folder import PatientFolder
+from dosevox.io.patient.folder import PatientFolder
 from dosevox.radiomics.options import PetOptions, RadiomicsOptions
 from dosevox.radiomics.patient import imaging_features
 from dosevox.synthetic.dicom import write_dicom

@@ -2,7 +2,7 @@ import pytest
 
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.pairwise import register_patient
-from dosevox.registration.template import prepare_template
+from dosevox.registration.prepare.template import prepare_template
 from tests.registration.phantoms import ORGANS, pelvis, warp_of
 
 

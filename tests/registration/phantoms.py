@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dosevox.core.grid import Grid
-from dosevox.core.patient import Patient
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.clinical.patient import Patient
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.structures.structure import Structure
 
 ORGANS = ("bladder", "prostate", "rectum")
 GRID = Grid.covering([[-150, -105, -105], [150, 105, 105]], 3.0)

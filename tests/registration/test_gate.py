@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 
 from dosevox import DosevoxError, Volume
-from dosevox.registration.gate import Gate, fit_gate
 from dosevox.registration.pairwise import STARTS, register_patient
-from dosevox.registration.scores import score_registration
+from dosevox.registration.quality.gate import Gate, fit_gate
+from dosevox.registration.quality.scores import score_registration
 from tests.registration.phantoms import GRID, flipped, only, with_ct
 
 

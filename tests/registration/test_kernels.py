@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, ndimage
 
-from dosevox.core.grid import Grid
-from dosevox.core.volume import Volume
-from dosevox.registration import contrast, flow, mapping
-from dosevox.registration.folds import determinants, unfold
-from dosevox.registration.pyramid import blur
-from dosevox.registration.reference import blank_faces
-from dosevox.registration.scans import reduced
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.registration.kernels import demons as flow
+from dosevox.registration.kernels import mapping
+from dosevox.registration.kernels.jacobians import determinants, unfold
+from dosevox.registration.kernels.pyramid import blur
+from dosevox.registration.prepare import contrast
+from dosevox.registration.prepare.reference import blank_faces
+from dosevox.registration.prepare.scans import reduced
 
 shapes = st.tuples(*[st.integers(2, 9)] * 3)
 

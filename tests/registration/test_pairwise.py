@@ -6,7 +6,7 @@ import pytest
 
 import dosevox as dv
 from dosevox.registration.pairwise import STARTS, register_patient
-from dosevox.registration.template import prepare_template
+from dosevox.registration.prepare.template import prepare_template
 from tests.registration.phantoms import (
     GRID,
     ORGANS,

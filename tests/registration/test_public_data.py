@@ -8,12 +8,12 @@ import pytest
 
 import dosevox as dv
 from dosevox.core.parallel import thread_map
-from dosevox.registration.gate import fit_gate
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.pairwise import STARTS, register_patient
-from dosevox.registration.scores import score_registration
-from dosevox.registration.survey import rank_templates, survey
-from dosevox.registration.template import prepare_template
+from dosevox.registration.prepare.survey import rank_templates, survey
+from dosevox.registration.prepare.template import prepare_template
+from dosevox.registration.quality.gate import fit_gate
+from dosevox.registration.quality.scores import score_registration
 from tests.registration.phantoms import flipped
 
 pytestmark = pytest.mark.slow

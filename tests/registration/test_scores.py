@@ -7,9 +7,14 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from dosevox import Deformation
-from dosevox.registration.pictures import outline_centre, outline_rows, registered_cts
-from dosevox.registration.scores import compare_masks, dose_overlaps, score_registration, score_rows
-from dosevox.registration.summary import auto_fwhm_mm, summarise_scores
+from dosevox.registration.quality.overlays import outline_centre, outline_rows, registered_cts
+from dosevox.registration.quality.scores import (
+    compare_masks,
+    dose_overlaps,
+    score_registration,
+    score_rows,
+)
+from dosevox.registration.quality.summary import auto_fwhm_mm, summarise_scores
 from tests.registration.phantoms import ELLIPSOIDS, GRID, pelvis, with_ct
 
 

@@ -7,13 +7,13 @@ from scipy import ndimage
 
 from dosevox import DosevoxError, Grid, Volume
 from dosevox.registration.average import AVERAGE_ROUNDS, average_patient, average_share
-from dosevox.registration.gate import fit_gate
 from dosevox.registration.options import RegistrationOptions, default_structures
 from dosevox.registration.pairwise import register_patient
-from dosevox.registration.scans import body_mask
-from dosevox.registration.scores import score_registration
-from dosevox.registration.survey import rank_templates, survey
-from dosevox.registration.template import prepare_template
+from dosevox.registration.prepare.scans import body_mask
+from dosevox.registration.prepare.survey import rank_templates, survey
+from dosevox.registration.prepare.template import prepare_template
+from dosevox.registration.quality.gate import fit_gate
+from dosevox.registration.quality.scores import score_registration
 from tests.registration.phantoms import only, pelvis, voxel_centres, with_ct
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dosevox import Grid, Volume
-from dosevox.io.results import StudyResult
+from dosevox.results.study_result import StudyResult
 from dosevox.study.settings.stages import AnalysisSettings
 from dosevox.synthetic import thorax
 

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from dosevox import DosevoxError
-from dosevox.io.results import load_results
 from dosevox.report.blocks import Bullets, Text
 from dosevox.report.study.document import write_report
 from dosevox.report.study.finding import finding_text
 from dosevox.report.study.methods import methods_blocks
 from dosevox.report.study.slices import Scene
 from dosevox.report.study.viewer import viewer_blocks
+from dosevox.results.study_result import load_results
 from tests.report.made_result import PEAK_MM, TROUGH_MM, made_result
 
 

@@ -10,9 +10,9 @@ import pydicom
 import pytest
 
 import dosevox as dv
-from dosevox.io.results import load_results, outcome_folder
-from dosevox.study.shareable import shareable_result
-from dosevox.study.voxel_model import voxel_predictors
+from dosevox.results.study_result import load_results, outcome_folder
+from dosevox.study.export.shareable import shareable_result
+from dosevox.study.prediction.voxel_model import voxel_predictors
 from tests.report.made_result import made_result
 
 IDS = [f"MRN{7310000 + number}" for number in range(20)]

@@ -20,7 +20,7 @@ def check(
     jobs: Jobs = None,
 ) -> None:
     """List every problem and likely blunder in the inputs, without registering."""
-    from dosevox.study.inputs.check import check_study
+    from dosevox.study.review.check import check_study
 
     review = check_study(study, out=out, n_jobs=jobs)
     typer.echo(review)

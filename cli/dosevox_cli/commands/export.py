@@ -45,12 +45,12 @@ def export(
                 "--shareable copies the whole study's results, and nothing of single patients.",
                 fix="Leave out --format, --region, --patient and --outcome.",
             )
-        from dosevox.study.shareable import export_shareable
+        from dosevox.study.export.shareable import export_shareable
 
         export_shareable(results, out)
         typer.echo(f"Wrote a copy without patient data to {out}")
         return
-    from dosevox.study.export import export_regions
+    from dosevox.study.export.regions import export_regions
 
     kind: Any = (format or "nifti").lower()
     files = export_regions(

@@ -43,8 +43,8 @@ def features(
 
     Options override the study file's [features] and [dose]. A second run resumes.
     """
-    from dosevox.study.inputs.feature_plan import USUAL_METRICS
-    from dosevox.study.inputs.features import FeatureWarning, extract_features
+    from dosevox.study.features.extraction import FeatureWarning, extract_features
+    from dosevox.study.features.plan import USUAL_METRICS
     from dosevox.study.settings.inputs import EVERY_STRUCTURE
 
     dvh = dict.fromkeys(structure or [EVERY_STRUCTURE], metric or USUAL_METRICS)

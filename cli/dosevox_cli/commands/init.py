@@ -22,7 +22,7 @@ def init(
     jobs: Jobs = None,
 ) -> None:
     """Write a commented study.toml from what a folder holds."""
-    from dosevox.study.inputs.proposal import init_study
+    from dosevox.study.init.proposal import init_study
 
     proposal = init_study(folder, out=out, overwrite=overwrite, n_jobs=jobs)
     for line in (*proposal.findings, *(f"To do: {question}" for question in proposal.questions)):

@@ -9,7 +9,7 @@ import typer
 from dosevox_cli.options import Jobs, StudyFile
 
 if TYPE_CHECKING:
-    from dosevox.io.results import StudyResult
+    from dosevox.results.study_result import StudyResult
 
 
 def register(app: typer.Typer) -> None:
@@ -41,7 +41,7 @@ def run(
 
 
 def announce(result: "StudyResult") -> None:
-    from dosevox.io.results import REPORT_FILE
+    from dosevox.results.study_result import REPORT_FILE
 
     for note in result.summary["notes"]:
         typer.echo(f"Note: {note}", err=True)

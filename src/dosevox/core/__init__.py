@@ -1,1 +1,1 @@
-"""Geometry, images, structures and errors: the values that every stage shares."""
+"""Errors, compilation, parallel work and other plumbing that every stage shares."""

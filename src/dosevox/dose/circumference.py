@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid
-from dosevox.core.outlines import signed_area, trace
-from dosevox.core.rasteriser import block_coverage
-from dosevox.core.resampling import values_at
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.resampling import values_at
+from dosevox.geometry.volume import Volume
+from dosevox.structures.outlines import signed_area, trace
+from dosevox.structures.rasteriser import block_coverage
+from dosevox.structures.structure import Structure
 
 _STEP_MM = 0.5
 _MOST_PIXELS = 200

@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from dosevox.core.course import Course, sum_doses, total_fractions
+from dosevox.clinical.course import Course, sum_doses, total_fractions
 from dosevox.core.errors import DosevoxError
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 
 Dose = TypeVar("Dose")
 

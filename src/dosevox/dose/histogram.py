@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
 from dosevox.dose.fractionation import PHYSICAL, DoseQuantity, checked_fractions
 from dosevox.dose.metrics import Metric, parse_metric
 from dosevox.dose.sampling import Samples, check_finite, sample_dose
+from dosevox.geometry.volume import Volume
+from dosevox.structures.structure import Structure
 
 # Float32 and DoseGridScaling store 20 Gy as 19.999999, which still counts towards V20Gy.
 _AT_LEAST = 1 - 1e-6

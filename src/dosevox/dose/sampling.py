@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.blocks import Blocks
 from dosevox.core.errors import DosevoxError
-from dosevox.core.structure import MaskStructure, Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
+from dosevox.structures.boxes import Blocks
+from dosevox.structures.structure import MaskStructure, Structure
 
 _LEAST_BINS = 2000
 _LEAST_PIECES = 20_000

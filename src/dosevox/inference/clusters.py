@@ -7,8 +7,8 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
-from dosevox.inference.lattice import neighbourhood
+from dosevox.geometry.grid import Grid
+from dosevox.inference.kernels.lattice import neighbourhood
 from dosevox.inference.result import PermutationTest
 
 if TYPE_CHECKING:

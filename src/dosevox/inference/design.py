@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dosevox.clinical.covariates import code_covariates, group_codes
+from dosevox.clinical.outcome import Kind, Outcome, read_outcome
 from dosevox.core.arrays import Array
-from dosevox.core.covariates import code_covariates, group_codes
 from dosevox.core.errors import DosevoxError
-from dosevox.core.outcome import Kind, Outcome, read_outcome
 from dosevox.core.values import is_missing, label, number, quoted, to_numbers, yes_no
 from dosevox.regression.cox import cox_regression
 from dosevox.regression.logistic import logistic_regression

@@ -10,14 +10,14 @@ from dosevox.core.arrays import Array
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
 from dosevox.inference.design import Design, build_design
-from dosevox.inference.fits import (
+from dosevox.inference.prepared import Prepared, prepare
+from dosevox.inference.voxel_fits import (
     Model,
     generalised_linear,
     maximise,
     newton_step,
     proportional_hazards,
 )
-from dosevox.inference.prepared import Prepared, prepare
 from dosevox.regression.cox_likelihood import risk_sets
 
 EFFECT_MAP = {"binary": "odds_ratio", "survival": "hazard_ratio", "continuous": "slope"}

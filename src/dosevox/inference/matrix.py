@@ -6,8 +6,8 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.inference.panels import Matrix
-from dosevox.inference.products import PANEL
+from dosevox.inference.kernels.panels import Matrix
+from dosevox.inference.kernels.products import PANEL
 from dosevox.inference.space import Space
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
-from dosevox.inference.enhancement import Enhancer
-from dosevox.inference.graph import CHUNK
-from dosevox.inference.lanes import aligned_zeros
+from dosevox.inference.kernels.basins import CHUNK
+from dosevox.inference.kernels.max_t import raise_maxima
+from dosevox.inference.kernels.products import PANEL, Contrasts, t_of
+from dosevox.inference.kernels.simd import aligned_zeros
+from dosevox.inference.kernels.tfce import Enhancer
 from dosevox.inference.options import PERMUTED_METHODS, InferenceOptions
+from dosevox.inference.permutations import Shuffles, contrasts_of
 from dosevox.inference.prepared import Prepared
-from dosevox.inference.products import PANEL, Contrasts, t_of
-from dosevox.inference.screen import raise_maxima
-from dosevox.inference.shuffles import Shuffles, contrasts_of
 
 # These keep a task, for which Ctrl-C waits, well under a second, and its scratch small.
 _PRODUCTS_PER_TASK = 10_000_000_000

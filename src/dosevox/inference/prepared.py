@@ -13,14 +13,14 @@ from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import thread_map
 from dosevox.inference.design import Design
-from dosevox.inference.lanes import aligned_zeros
-from dosevox.inference.lattice import Lattice, build_lattice
+from dosevox.inference.kernels.lattice import Lattice, build_lattice
+from dosevox.inference.kernels.max_t import tiles_of
+from dosevox.inference.kernels.panels import Matrix, survey, t_maps
+from dosevox.inference.kernels.partial_coverage import partial_t_maps, survey_partial
+from dosevox.inference.kernels.products import PANEL
+from dosevox.inference.kernels.simd import aligned_zeros
 from dosevox.inference.matrix import dose_matrix
-from dosevox.inference.panels import Matrix, survey, t_maps
-from dosevox.inference.partial import partial_t_maps, survey_partial
-from dosevox.inference.products import PANEL
-from dosevox.inference.screen import tiles_of
-from dosevox.inference.shuffles import contrasts_of
+from dosevox.inference.permutations import contrasts_of
 from dosevox.inference.space import Space, space_of
 
 # If unknown dose leaves less of a region that the user named, the analysis stops.

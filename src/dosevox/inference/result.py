@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dosevox.clinical.outcome import Kind
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.core.outcome import Kind
-from dosevox.inference.enhancement import Enhancer
+from dosevox.inference.kernels.tfce import Enhancer
 from dosevox.inference.options import InferenceOptions
+from dosevox.inference.permutations import Shuffles
 from dosevox.inference.prepared import Prepared
-from dosevox.inference.shuffles import Shuffles
 from dosevox.io.summary import MethodSummary
 
 if TYPE_CHECKING:

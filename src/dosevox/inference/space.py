@@ -8,7 +8,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import bounding_box
+from dosevox.geometry.grid import bounding_box
 
 MOST_VOXELS = 50_000_000
 MOST_GRID_VOXELS = 250_000_000  # Positions in the padded box must fit 32 bits.

@@ -16,9 +16,9 @@ from dosevox.core.parallel import worker_count
 from dosevox.core.progress import show_progress, track
 from dosevox.inference.design import MOST_PATIENTS
 from dosevox.inference.options import InferenceOptions
-from dosevox.inference.permutation import permutation_test
 from dosevox.inference.phantom import lung_cohort
 from dosevox.inference.space import MOST_VOXELS
+from dosevox.inference.voxel_test import permutation_test
 
 _MB = 2**20
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.jit import REORDER, kernel
-from dosevox.ntcp.penalised import add_multiple, descend, feature_rows
 from dosevox.ntcp.pipeline import Training
-from dosevox.ntcp.splits import stratified_folds
+from dosevox.ntcp.resampling.folds import stratified_folds
+from dosevox.regression.penalised import add_multiple, descend, feature_rows
 
 _GRID = 100
 _FOLD_TOLERANCE, _TOLERANCE = 1e-7, 1e-11

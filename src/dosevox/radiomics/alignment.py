@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dosevox.core.grid import Grid
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
 
 
 def align_pet(suv: Volume, ct: Volume, *, pet_ct: Volume | None = None) -> Volume:

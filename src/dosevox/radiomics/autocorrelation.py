@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft
 
 from dosevox.core.arrays import Array
-from dosevox.core.grid import bounding_box
+from dosevox.geometry.grid import bounding_box
 
 
 def moran_and_geary(values: Array, mask: Array) -> tuple[float, float]:

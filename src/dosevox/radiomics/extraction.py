@@ -18,13 +18,13 @@ from scipy import ndimage
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.extras import import_extra
-from dosevox.core.grid import Grid, bounding_box
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid, bounding_box
+from dosevox.geometry.volume import Volume
 from dosevox.radiomics.autocorrelation import moran_and_geary
 from dosevox.radiomics.features import Features
 from dosevox.radiomics.options import RadiomicsOptions
 from dosevox.radiomics.window import grid_around, in_patient_order
+from dosevox.structures.structure import Structure
 
 # A block of 3 x 3 x 3 is the least in which a voxel has all of its neighbours.
 FEWEST_VOXELS = 27

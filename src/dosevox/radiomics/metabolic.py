@@ -7,12 +7,12 @@ import numpy as np
 from scipy import ndimage
 
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
 from dosevox.radiomics.features import Features
 from dosevox.radiomics.options import PetOptions
 from dosevox.radiomics.window import grid_around
+from dosevox.structures.structure import Structure
 
 ALL_METRICS = "metabolic metrics"
 _PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)  # A sphere of 1 cc.

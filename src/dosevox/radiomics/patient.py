@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError
-from dosevox.core.patient import Patient
 from dosevox.core.values import column_key, is_missing, to_numbers
-from dosevox.core.volume import Volume
-from dosevox.io.folder import PatientFolder
-from dosevox.io.options import ReadOptions
-from dosevox.io.padding import without_padding
-from dosevox.io.pet import Pet, find_pet
-from dosevox.io.pet_tags import PetFacts
+from dosevox.geometry.volume import Volume
+from dosevox.io.images.padding import without_padding
+from dosevox.io.patient.folder import PatientFolder
+from dosevox.io.pet.reading import Pet, find_pet
+from dosevox.io.pet.tags import PetFacts
+from dosevox.io.read_options import ReadOptions
 from dosevox.radiomics.alignment import align_pet
 from dosevox.radiomics.extraction import ALL_FEATURES, extract
 from dosevox.radiomics.features import Features

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from dosevox.core.grid import Grid
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.structures.structure import Structure
 
 
 def grid_around(structure: Structure, lattice: Grid, *, margin_mm: float) -> Grid:

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
-from dosevox.core.patient import Patient
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
-from dosevox.registration.anatomy import carried, structures_of
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
 from dosevox.registration.deformation import Deformation
-from dosevox.registration.folds import unfold
+from dosevox.registration.kernels.jacobians import unfold
 from dosevox.registration.pairwise import register_patient
-from dosevox.registration.reference import organ_bounds
-from dosevox.registration.scans import read_scan
-from dosevox.registration.template import Template
+from dosevox.registration.prepare.anatomy import carried, structures_of
+from dosevox.registration.prepare.reference import organ_bounds
+from dosevox.registration.prepare.scans import read_scan
+from dosevox.registration.prepare.template import Template
+from dosevox.structures.structure import Structure
 
 AVERAGE_ROUNDS = 2
 AVERAGE_ID = "average"

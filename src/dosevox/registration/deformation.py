@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid, bounding_box
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
-from dosevox.registration import mapping
-from dosevox.registration.anatomy import carried, mapped_bounds, voxelised
-from dosevox.registration.folds import determinants
+from dosevox.geometry.grid import Grid, bounding_box
+from dosevox.geometry.volume import Volume
+from dosevox.registration.kernels import mapping
+from dosevox.registration.kernels.jacobians import determinants
+from dosevox.registration.prepare.anatomy import carried, mapped_bounds, voxelised
+from dosevox.structures.structure import Structure
 
 _FORMAT = 1
 _POINTS_PER_SLAB = 100_000

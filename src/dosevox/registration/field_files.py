@@ -7,10 +7,10 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
+from dosevox.geometry.grid import Grid
 from dosevox.io.files import atomic_path
-from dosevox.io.images import image_stem
-from dosevox.io.nifti import write_nifti
+from dosevox.io.images.formats import image_stem
+from dosevox.io.images.nifti import write_nifti
 
 _FORMATS = "a name that ends in .nii.gz, .nii, .nrrd or .mha"
 

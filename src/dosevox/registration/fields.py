@@ -4,13 +4,13 @@ from os import PathLike
 
 import numpy as np
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
-from dosevox.core.patient import Patient
-from dosevox.registration import mapping
-from dosevox.registration.anatomy import carried
+from dosevox.geometry.grid import Grid
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.field_files import read_field
+from dosevox.registration.kernels import mapping
+from dosevox.registration.prepare.anatomy import carried
 
 _SAMPLES_PER_AXIS = 24
 

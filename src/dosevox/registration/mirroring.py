@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from dosevox.core.grid import Grid
-from dosevox.core.names import find_twin, twin_name
-from dosevox.core.patient import Patient
-from dosevox.core.structure import BlockStructure, MaskStructure, Structure
-from dosevox.core.volume import Volume
+from dosevox.clinical.patient import Patient
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.structures.names import find_twin, twin_name
+from dosevox.structures.structure import BlockStructure, MaskStructure, Structure
 
 _MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 _CONTOUR_STEP_MM = 0.25

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from dosevox.core.errors import DosevoxError
-from dosevox.core.names import is_open_ended, is_organ, spelling_key
+from dosevox.structures.names import is_open_ended, is_organ, spelling_key
 
 Engine: TypeAlias = Literal["demons", "elastix"]
 

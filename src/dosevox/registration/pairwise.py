@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import worker_count
-from dosevox.core.patient import Patient
-from dosevox.registration.affine import STARTS, find_affine
-from dosevox.registration.anatomy import anatomy_of
 from dosevox.registration.deformation import Deformation
-from dosevox.registration.demons import run_demons
+from dosevox.registration.engines.affine import STARTS, find_affine
+from dosevox.registration.engines.demons import run_demons
+from dosevox.registration.kernels.pyramid import block_grid
 from dosevox.registration.options import Engine, RegistrationOptions
-from dosevox.registration.pyramid import block_grid
-from dosevox.registration.reference import Reference, prepare_reference
-from dosevox.registration.template import Template
-from dosevox.registration.terms import shared_organs
+from dosevox.registration.prepare.anatomy import anatomy_of
+from dosevox.registration.prepare.image_pairs import shared_organs
+from dosevox.registration.prepare.reference import Reference, prepare_reference
+from dosevox.registration.prepare.template import Template
 
 __all__ = ["STARTS", "register", "register_patient"]
 
@@ -83,7 +83,7 @@ def register_to(
         )
     matrix = find_affine(reference, anatomy, start)
     if reference.options.engine == "elastix":
-        from dosevox.registration.elastix import run_elastix
+        from dosevox.registration.engines.elastix import run_elastix
 
         matrix, field = run_elastix(reference, anatomy, matrix, patient.id)
     else:

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError
-from dosevox.core.patient import Patient
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.pairwise import STARTS, register_to
-from dosevox.registration.plausibility import texture_scores
-from dosevox.registration.reference import prepare_reference
-from dosevox.registration.scans import body_mask, read_scan
+from dosevox.registration.prepare.reference import prepare_reference
+from dosevox.registration.prepare.scans import body_mask, read_scan
+from dosevox.registration.quality.plausibility import texture_scores
+from dosevox.structures.structure import Structure
 
 _OUTLINE_MM = 5.0
 _OUTLINE = "body"

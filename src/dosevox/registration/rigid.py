@@ -6,10 +6,10 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.volume import Volume
-from dosevox.registration import mapping
+from dosevox.geometry.volume import Volume
 from dosevox.registration.deformation import Deformation
-from dosevox.registration.scans import reduced
+from dosevox.registration.kernels import mapping
+from dosevox.registration.prepare.scans import reduced
 
 _BINS = 24
 # Voxel size and number of samples.

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dosevox.study.cache import Cache
+from dosevox.study.cohort.cohort import Cohort
+from dosevox.study.cohort.subjects import Subject
+from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import Workers
-from dosevox.study.inputs.cohort import Cohort
-from dosevox.study.inputs.review import Review
+from dosevox.study.review.review import Review
 from dosevox.study.settings.study import Study
-from dosevox.study.subjects import Subject
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from os import PathLike
 from pathlib import Path
 
 from dosevox.core.errors import DosevoxError
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.io.files import write_text
-from dosevox.io.results import StudyResult
+from dosevox.results.study_result import StudyResult
 from dosevox.study.run import run_study
 from dosevox.synthetic.cohort import thorax_cohort
 

@@ -12,8 +12,8 @@ import filelock
 
 from dosevox.core.errors import DosevoxError
 from dosevox.io.files import PARTIAL_PREFIX, write_text
-from dosevox.io.results import REPORT_FILE, SUMMARY_FILE
-from dosevox.study.cache import Cache, file_digests, folder_digests
+from dosevox.results.study_result import REPORT_FILE, SUMMARY_FILE
+from dosevox.study.execution.cache import Cache, file_digests, folder_digests
 
 MANIFEST_FILE = "manifest.json"
 _FORMAT = {"format": "dosevox-manifest", "format_version": 1}

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dosevox.core.arrays import Array
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.inference.effects import EFFECT_MAP
-from dosevox.io.results import StudyResult, without_nan
 from dosevox.io.summary import (
     RESULTS_FORMAT,
     RESULTS_VERSION,
@@ -22,14 +21,15 @@ from dosevox.io.summary import (
     Summary,
 )
 from dosevox.report.study.terms import laterality, structure_title
+from dosevox.results.study_result import StudyResult, without_nan
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis
 from dosevox.study.anatomy.common import CommonAnatomy
 from dosevox.study.anatomy.templates import TemplateChoice
-from dosevox.study.cache import versions
+from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
-from dosevox.study.inputs.outcomes import OutcomeRows
+from dosevox.study.execution.cache import versions
 from dosevox.study.remarks import cohort_notes, exclusion_test, patient_notes
 from dosevox.study.robustness.check import Check
 

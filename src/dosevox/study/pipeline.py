@@ -6,9 +6,9 @@ from typing import Any
 from dosevox.core.errors import raise_problems
 from dosevox.core.extras import import_extra
 from dosevox.core.gathering import gathering
-from dosevox.io.results import outcome_folder
-from dosevox.registration.summary import auto_fwhm_mm, summarise_scores
+from dosevox.registration.quality.summary import auto_fwhm_mm, summarise_scores
 from dosevox.report.study.document import write_report
+from dosevox.results.study_result import outcome_folder
 from dosevox.study.analysis.coverage import covered_region
 from dosevox.study.analysis.folds import draw_folds
 from dosevox.study.analysis.outcome import analyse
@@ -21,10 +21,10 @@ from dosevox.study.anatomy.registering import find_fields, worst_outlines
 from dosevox.study.anatomy.templates import choose_template, survey_patients
 from dosevox.study.context import Run
 from dosevox.study.outputs import Shared, study_result
+from dosevox.study.prediction.voxel_model import study_section
 from dosevox.study.robustness.checks import run_checks
 from dosevox.study.robustness.power import planted_voxels
 from dosevox.study.robustness.variants import other_engine, planned_variants
-from dosevox.study.voxel_model import study_section
 
 _AUTO_FWHM = "the median modified Hausdorff distance between surfaces"
 

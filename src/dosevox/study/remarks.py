@@ -11,8 +11,8 @@ from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis
 from dosevox.study.anatomy.templates import TemplateChoice
+from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
-from dosevox.study.inputs.outcomes import OutcomeRows
 
 _NOTABLE_SHARE = 0.05
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import worker_count
-from dosevox.io.results import StudyResult, load_results
-from dosevox.study.cache import Entry, content_key, file_digest, folder_digests
+from dosevox.results.study_result import StudyResult, load_results
+from dosevox.study.cohort.cohort import Cohort, load_cohort
+from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
+from dosevox.study.cohort.subjects import Snapshot, read_subjects, take_snapshots
+from dosevox.study.execution.cache import Entry, content_key, file_digest, folder_digests
 from dosevox.study.execution.workers import Threads, Workers
 from dosevox.study.folder import ResultsFolder, claim
-from dosevox.study.inputs.cohort import Cohort, load_cohort
-from dosevox.study.inputs.source import PatientSource, patient_source, reading_rules
 from dosevox.study.settings.study import Study
-from dosevox.study.subjects import Snapshot, read_subjects, take_snapshots
 
 MOST_PATIENTS = 50_000
 INDEX = "index"
@@ -57,8 +57,8 @@ def run_study(
         if new_template or not (folder.holds(key) and folder.cache.load(INDEX, key)):
             # Imported only now, so that an unchanged rerun answers at once.
             from dosevox.study.context import Run
-            from dosevox.study.inputs.review import review
             from dosevox.study.pipeline import run_stages
+            from dosevox.study.review.review import review
 
             read = read_subjects(sources, snapshots, folder.cache, workers)
             outside = read.pop() if atlas else None

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
 from dosevox.core.parallel import thread_map
-from dosevox.core.patient import Patient
 from dosevox.core.progress import track
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
 from dosevox.io.files import write_text
+from dosevox.structures.structure import Structure
 from dosevox.synthetic import thorax
 from dosevox.synthetic.beams import Plan
 from dosevox.synthetic.thorax import PLANTED_CENTRE_MM, PLANTED_RADIUS_MM, Thorax

@@ -8,10 +8,10 @@ import numpy as np
 import xxhash
 from pydicom import uid as uids
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.patient import Patient
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.io.dicom.rtstruct_writer import contours_on, structure_set
 from dosevox.io.dicom.scan import scan_files
 from dosevox.io.dicom.series import find_series

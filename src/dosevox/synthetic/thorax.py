@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid
+from dosevox.geometry.grid import Grid
 
 # Coordinates along the patient's left, posterior and superior, which broadcast together.
 Points = tuple[Array, Array, Array]

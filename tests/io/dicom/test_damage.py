@@ -3,7 +3,7 @@ import pytest
 from pydicom import uid as uids
 
 import dosevox as dv
-from dosevox.io.inventory import inspect_patient
+from dosevox.io.patient.inventory import inspect_patient
 from tests.io import phantom as ph
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

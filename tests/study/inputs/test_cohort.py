@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import dosevox as dv
-from dosevox.core.covariates import code_covariates
-from dosevox.study.inputs.cohort import load_cohort
+from dosevox.clinical.covariates import code_covariates
+from dosevox.study.cohort.cohort import load_cohort
 
 
 def causes(cohort):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import dosevox as dv
-from dosevox.study.inputs.cohort import load_cohort
-from dosevox.study.inputs.facts import patient_facts
+from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.review.patient_summary import patient_facts
 from dosevox.synthetic.dicom import write_dicom
 
 pytestmark = pytest.mark.slow

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import dosevox as dv
-from dosevox.study.inputs import feature_plan, feature_tasks, features
+from dosevox.study.features import extraction as features
+from dosevox.study.features import plan as feature_plan
+from dosevox.study.features import tasks as feature_tasks
 
 
 def test_metrics_match_the_closed_form_and_join_the_table(boxes):

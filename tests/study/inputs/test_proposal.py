@@ -1,7 +1,7 @@
 import pytest
 
 import dosevox as dv
-from dosevox.study.inputs.cohort import load_cohort
+from dosevox.study.cohort.cohort import load_cohort
 
 
 def test_a_messy_folder_gives_a_working_study(boxes, command):

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 import dosevox as dv
-from dosevox.study.inputs.cohort import load_cohort
-from dosevox.study.inputs.facts import patient_facts
-from dosevox.study.inputs.review import review
+from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.review.patient_summary import patient_facts
+from dosevox.study.review.review import review
 from tests.io import phantom as ph
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import dosevox as dv
-from dosevox.study.cache import folder_digests
-from dosevox.study.inputs.cohort import load_cohort
-from dosevox.study.inputs.facts import patient_facts
-from dosevox.study.inputs.metrics import dvh_metrics
-from dosevox.study.inputs.source import patient_source, reading_rules
+from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.cohort.dvhs import dvh_metrics
+from dosevox.study.cohort.source import patient_source, reading_rules
+from dosevox.study.execution.cache import folder_digests
+from dosevox.study.review.patient_summary import patient_facts
 
 CC_PER_MM = 1.6  # of a box's length
 

@@ -1,6 +1,6 @@
 import os
 
-from dosevox.study.inputs import spread
+from dosevox.study.execution import spread
 
 
 def test_long_work_moves_to_processes_and_keeps_its_order(monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 import tomlkit
 
 import dosevox as dv
-from dosevox.study.cache import folder_digests
+from dosevox.study.execution.cache import folder_digests
 
 
 @dataclass

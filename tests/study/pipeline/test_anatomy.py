@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import dosevox as dv
+from dosevox.study.export.shareable import shareable_result
 from dosevox.study.robustness.check import dice
-from dosevox.study.shareable import shareable_result
 
 pytestmark = pytest.mark.usefixtures("without_report")
 
@@ -151,7 +151,7 @@ def test_mirrored_patients_line_up_and_export_undoes_the_mirror(copy, finished, 
     assert region.grid.matches(patient.ct.grid)
     assert patient.structures["lung_right"].mask(region.grid)[region.array > 0].mean() > 0.8
 
-    from dosevox.study.voxel_model import voxel_predictors
+    from dosevox.study.prediction.voxel_model import voxel_predictors
 
     voxel, folders = result.models["tfce"]["voxel"], {turned[0]: copy.patient(turned[0])}
     assert "side" in voxel_predictors(voxel, folders)[1][turned[0]]

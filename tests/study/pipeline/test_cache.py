@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dosevox.study.cache import Cache, Entry, content_key, folder_digests
+from dosevox.study.execution.cache import Cache, Entry, content_key, folder_digests
 
 
 def test_an_entry_is_computed_once(tmp_path):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import dosevox as dv
-from dosevox.study.cache import folder_digests
+from dosevox.study.execution.cache import folder_digests
 
 
 def wait_until(condition, process):

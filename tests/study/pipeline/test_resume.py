@@ -85,7 +85,7 @@ def test_damaged_cache_entries_are_made_again(copy, finished):
 
 def test_another_release_trusts_no_entry(copy, monkeypatch):
     before = copy.entries("deformations")
-    monkeypatch.setattr("dosevox.study.cache.versions", lambda: {"algorithms": "another"})
+    monkeypatch.setattr("dosevox.study.execution.cache.versions", lambda: {"algorithms": "another"})
     copy.run()
     assert added(before, copy.entries("deformations")) == len(before)
 

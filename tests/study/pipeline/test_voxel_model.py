@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 import dosevox as dv
-from dosevox.study.voxel_model import _Applied, voxel_predictors
+from dosevox.study.prediction.voxel_model import _Applied, voxel_predictors
 from tests.study.pipeline.test_anatomy import scramble, shrink_dose
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from dosevox.core import memory
 from dosevox.core.parallel import worker_count
-from dosevox.study.execution import memory
 from dosevox.study.execution.workers import Threads
 
 

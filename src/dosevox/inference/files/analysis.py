@@ -12,9 +12,9 @@ import pandas as pd
 from dosevox import __version__
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
 from dosevox.core.values import is_missing, quoted
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
 from dosevox.inference.clusters import cluster_table
 from dosevox.inference.effects import effect_maps, mean_maps
 from dosevox.inference.files.output import FORMAT, MapAnalysis, require_replaceable
@@ -29,11 +29,11 @@ from dosevox.inference.files.sources import (
 )
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions
+from dosevox.inference.permutations import plan_shuffles
 from dosevox.inference.prepared import LEAST_TESTED_SHARE, fewest_covering, prepare
 from dosevox.inference.result import conclude
-from dosevox.inference.shuffles import plan_shuffles
-from dosevox.io.images import image_stem, read_grid, read_mask
-from dosevox.io.tables import find_column, guess_id_column, patient_ids, read_table
+from dosevox.io.images.formats import image_stem, read_grid, read_mask
+from dosevox.io.tables.files import find_column, guess_id_column, patient_ids, read_table
 
 File = str | PathLike[str]
 _CODING = ("event_from", "events", "non_events", "missing", "real_values", "continuous")

@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.inference.effects import EFFECT_MAP
 from dosevox.inference.options import METHODS
 from dosevox.inference.result import PermutationTest
 from dosevox.io.files import write_text
-from dosevox.io.results import SUMMARY_FILE, without_nan
-from dosevox.io.tables import write_table
+from dosevox.io.tables.files import write_table
+from dosevox.results.study_result import SUMMARY_FILE, without_nan
 
 FORMAT = {"format": "dosevox-test", "format_version": 1}
 _MAPS = (

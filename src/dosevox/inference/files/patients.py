@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dosevox.core.outcome import read_outcome
+from dosevox.clinical.outcome import read_outcome
 from dosevox.core.values import column_key, is_missing
 from dosevox.inference.design import Design, build_design
-from dosevox.io.tables import find_columns
+from dosevox.io.tables.files import find_columns
 
 
 @dataclass(frozen=True)

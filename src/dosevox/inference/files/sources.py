@@ -12,13 +12,13 @@ import psutil
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
-from dosevox.core.grid import Grid
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
 from dosevox.core.values import quoted
-from dosevox.core.volume import Volume
-from dosevox.io.image_doses import HIGHEST_GY
-from dosevox.io.images import Maps, image_stem, read_maps
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.io.images.formats import Maps, image_stem, read_maps
+from dosevox.io.patient.image_doses import HIGHEST_GY
 
 
 @dataclass(frozen=True)

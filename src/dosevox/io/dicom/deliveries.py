@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dosevox.core.course import sum_doses
+from dosevox.clinical.course import sum_doses
 from dosevox.core.errors import DosevoxError
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.io.damage import reading
 from dosevox.io.dicom.plan_doses import PlanDose
 from dosevox.io.dicom.rtdose import DoseFile
-from dosevox.io.options import ReadOptions, setting
+from dosevox.io.read_options import ReadOptions, setting
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from dosevox.io.dicom.plans import Plan, read_plan
 from dosevox.io.dicom.rtstruct import StructureSet
 from dosevox.io.dicom.scan import Scan
 from dosevox.io.dicom.series import Series, choose_series, find_series
-from dosevox.io.options import ReadOptions, setting
+from dosevox.io.read_options import ReadOptions, setting
 
 
 @dataclass(frozen=True, eq=False)

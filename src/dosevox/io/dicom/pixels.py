@@ -10,7 +10,7 @@ from pydicom import uid as uids
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import check_size
+from dosevox.geometry.grid import check_size
 from dosevox.io.damage import damaged, reading
 from dosevox.io.dicom import tags
 from dosevox.io.dicom.header import UNDEFINED_LENGTH, Header

@@ -12,7 +12,7 @@ from dosevox.io.dicom.header import Header
 from dosevox.io.dicom.pixels import read_pixels
 from dosevox.io.dicom.plans import FractionGroup, Plan
 from dosevox.io.dicom.rtdose import WHOLE_PLAN, DoseFile, join_planes, read_dose_file
-from dosevox.io.options import setting
+from dosevox.io.read_options import setting
 
 Part = tuple[tuple[DoseFile, ...], float | None]
 

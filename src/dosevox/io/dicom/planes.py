@@ -8,8 +8,8 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid, check_size
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid, check_size
+from dosevox.geometry.volume import Volume
 from dosevox.io.dicom.header import Header
 
 # Positions are often rounded to a tenth of a millimetre.

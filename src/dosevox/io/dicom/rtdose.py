@@ -9,7 +9,7 @@ import numpy as np
 from dosevox.core.arrays import Array, packed_float32
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.io.damage import damaged, reading
 from dosevox.io.dicom import tags
 from dosevox.io.dicom.header import Header
@@ -17,7 +17,7 @@ from dosevox.io.dicom.pixels import pixel_shape, read_pixels
 from dosevox.io.dicom.planes import SAME_PLACE_MM, Planes, plane_axes
 from dosevox.io.dicom.plans import referenced_uids
 from dosevox.io.dicom.series import Series
-from dosevox.io.options import setting
+from dosevox.io.read_options import setting
 
 _GY_PER_UNIT = {"GY": 1.0, "CGY": 0.01}
 WHOLE_PLAN = ("PLAN", "MULTI_PLAN", "PLAN_OVERVIEW", "")

@@ -12,12 +12,12 @@ import pydicom
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.core.structure import Structure
 from dosevox.io.damage import damaged, reading
 from dosevox.io.dicom import tags
 from dosevox.io.dicom.contour_data import read_contours
 from dosevox.io.dicom.header import Header
 from dosevox.io.dicom.plans import referenced_uids
+from dosevox.structures.structure import Structure
 
 _SERIES = (
     "ReferencedFrameOfReferenceSequence",
@@ -142,7 +142,7 @@ def _closed_contours(header: Header) -> dict[float, list[tuple[bytes, int]]]:
 def _build(
     name: str, rois: list[Roi], slices_mm: Array | None, others_mm: list[Array], path: Path
 ) -> Structure:
-    from dosevox.core.contours import ContourStructure
+    from dosevox.structures.contours import ContourStructure
 
     with reading(path):
         if len(rois) > 1:

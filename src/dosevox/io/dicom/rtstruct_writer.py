@@ -11,14 +11,14 @@ from pydicom import uid as uids
 from dosevox import __version__
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.outlines import outlines
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.io.dicom.header import Header
 from dosevox.io.dicom.series import Series
 from dosevox.io.dicom.writing import derived_uid, item, reference, save
-from dosevox.io.folder import PatientFolder
-from dosevox.io.options import ReadOptions
+from dosevox.io.patient.folder import PatientFolder
+from dosevox.io.read_options import ReadOptions
+from dosevox.structures.outlines import outlines
+from dosevox.structures.structure import Structure
 
 # A planning system files the structures by these.
 _FROM_CT = (

@@ -10,15 +10,15 @@ import numpy as np
 from dosevox.core.arrays import Array, packed_float32
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
-from dosevox.core.grid import Grid
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
 from dosevox.io.damage import reading
 from dosevox.io.dicom import tags
 from dosevox.io.dicom.header import Header
 from dosevox.io.dicom.pixels import pixel_shape, read_pixels
 from dosevox.io.dicom.planes import SAME_PLACE_MM, Planes, plane_axes
-from dosevox.io.options import setting
-from dosevox.io.padding import AIR_HU, blank_from_edge
+from dosevox.io.images.padding import AIR_HU, blank_from_edge
+from dosevox.io.read_options import setting
 
 _SCALING = ("RescaleSlope", "RescaleIntercept", "DoseGridScaling")
 _LARGEST_GAP_MM = 10.0

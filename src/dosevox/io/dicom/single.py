@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dosevox.core.errors import DosevoxError
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.io.dicom.header import Header, read_header
 from dosevox.io.dicom.rtdose import read_dose_file
 from dosevox.io.dicom.rtstruct import StructureSet

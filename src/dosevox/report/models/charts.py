@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.ntcp.roc import ROC_GRID, Z95
+from dosevox.ntcp.metrics.roc import ROC_GRID, Z95
 from dosevox.report.blocks import Chart
 from dosevox.report.figures import BLUE, COLOURS, GREY, INK
 

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from dosevox.core.arrays import Array
-from dosevox.ntcp.lkb_model import LkbModel
-from dosevox.ntcp.model import LogisticModel, RiskModel
-from dosevox.ntcp.model_file import model_from_content
-from dosevox.ntcp.predictors import Predictor
+from dosevox.ntcp.models.files import model_from_content
+from dosevox.ntcp.models.lkb import LkbModel
+from dosevox.ntcp.models.model import LogisticModel, RiskModel
+from dosevox.ntcp.models.predictors import Predictor
 from dosevox.report.blocks import Block, Chart, Note, Table, Text
 from dosevox.report.figures import BLUE, INK
 from dosevox.report.models.charts import forest_chart, numbers, short

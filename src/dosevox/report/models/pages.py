@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from dosevox.core.errors import DosevoxError
-from dosevox.ntcp.assessment import Development
-from dosevox.ntcp.external import ExternalValidation
-from dosevox.ntcp.pooling import PooledValidation
+from dosevox.ntcp.development.result import Development
+from dosevox.ntcp.external.pooling import PooledValidation
+from dosevox.ntcp.external.validation import ExternalValidation
 from dosevox.report.blocks import Chart, Section, walk
 from dosevox.report.figures import plot
 from dosevox.report.models.development import development_sections

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from dosevox.io.results import REPORT_FILE, StudyResult, outcome_folder
 from dosevox.io.summary import WHOLE_REGION, Summary
 from dosevox.report.blocks import (
     Block,
@@ -33,6 +32,7 @@ from dosevox.report.study.slices import Scene
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.study.viewer import viewer_blocks
 from dosevox.report.wording import count, fixed, number, p_value
+from dosevox.results.study_result import REPORT_FILE, StudyResult, outcome_folder
 
 _OPEN_REMARKS = 4
 

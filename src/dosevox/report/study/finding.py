@@ -2,11 +2,11 @@
 
 import textwrap
 
-from dosevox.core.names import is_body, is_organ
 from dosevox.io.summary import WHOLE_REGION, RegionSummary, Summary
 from dosevox.report.study import terms
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.wording import count, fixed, join_words, number, p_equals, percent
+from dosevox.structures.names import is_body, is_organ
 
 NOT_A_CAUSE = (
     "An association is not a cause. Doses to neighbouring tissues rise and fall together, and "

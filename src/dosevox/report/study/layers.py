@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.io.results import StudyResult
 from dosevox.io.summary import Summary
 from dosevox.report.study import terms
+from dosevox.results.study_result import StudyResult
 
 # Blue for less dose and orange to yellow for more; both stand out on a grey CT.
 _COLD_TO_HOT = [

@@ -4,7 +4,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dosevox.core.errors import DosevoxError
-from dosevox.io.results import StudyResult
 from dosevox.report.blocks import Chart, Panels, Text, walk
 from dosevox.report.figures import plot
 from dosevox.report.page import fragment
@@ -13,6 +12,7 @@ from dosevox.report.study.finding import caveat, finding_paragraphs, gate_notice
 from dosevox.report.study.layers import map_layer
 from dosevox.report.study.prediction import model_table
 from dosevox.report.study.slices import Scene, add_colour_bar, draw_outlines, draw_slice
+from dosevox.results.study_result import StudyResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dosevox.io.results import StudyResult
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
 from dosevox.report.blocks import Block, Chart, Details, Heading, Note, Section, Table, Text
 from dosevox.report.figures import BLUE, COLOURS, GREY, INK, VERMILION
 from dosevox.report.study import terms
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.wording import fixed, interval, p_value
+from dosevox.results.study_result import StudyResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dosevox.core.names import is_body
-from dosevox.io.results import StudyResult
 from dosevox.io.summary import WHOLE_REGION, Summary
 from dosevox.report.blocks import Block, Chart, Details, Note, Table
 from dosevox.report.figures import BLUE, INK, VERMILION
 from dosevox.report.study import terms
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.wording import count, fixed, interval, p_value, percent
+from dosevox.results.study_result import StudyResult
+from dosevox.structures.names import is_body
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

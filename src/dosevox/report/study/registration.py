@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dosevox.core.names import is_body
-from dosevox.io.results import StudyResult
 from dosevox.io.summary import Summary
 from dosevox.report.blocks import Block, Details, Panels, Table, Text
 from dosevox.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, YELLOW
@@ -18,6 +16,8 @@ from dosevox.report.study import terms
 from dosevox.report.study.layout import SliceRows
 from dosevox.report.study.slices import PLANES, Scene, draw_slice
 from dosevox.report.wording import interval, p_value, percent
+from dosevox.results.study_result import StudyResult
+from dosevox.structures.names import is_body
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from dosevox.io.results import StudyResult
 from dosevox.io.summary import Summary
 from dosevox.report.blocks import Block, Chart, Details, Panels, Table, Text
 from dosevox.report.figures import GREY, INK, VERMILION
@@ -14,6 +13,7 @@ from dosevox.report.study.layers import map_layer
 from dosevox.report.study.layout import SliceRows
 from dosevox.report.study.slices import Scene, add_colour_bar, draw_slice, planes_figure
 from dosevox.report.wording import count, join_words, number, p_equals, p_value, percent
+from dosevox.results.study_result import StudyResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid, bounding_box
-from dosevox.core.names import is_body, is_organ
-from dosevox.core.volume import Volume
-from dosevox.io.results import StudyResult
+from dosevox.geometry.grid import Grid, bounding_box
+from dosevox.geometry.volume import Volume
 from dosevox.report.blocks import Panels
 from dosevox.report.study import terms
 from dosevox.report.study.layers import Layer, map_layer, palette
 from dosevox.report.study.layout import SliceRows
 from dosevox.report.wording import number
+from dosevox.results.study_result import StudyResult
+from dosevox.structures.names import is_body, is_organ
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

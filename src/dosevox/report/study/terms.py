@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dosevox.core.names import side_of, without_side
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
 from dosevox.report.wording import count, join_words
+from dosevox.structures.names import side_of, without_side
 
 # The finding always rests on this test, so that no report picks the test that came out best.
 MAIN_METHOD = "tfce"

@@ -9,8 +9,8 @@ import numpy as np
 from isal import isal_zlib
 
 from dosevox.core.arrays import Array
-from dosevox.core.grid import bounding_box
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import bounding_box
+from dosevox.geometry.volume import Volume
 from dosevox.report.blocks import Block, Note, Text, Widget
 from dosevox.report.figures import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION, YELLOW
 from dosevox.report.study import terms

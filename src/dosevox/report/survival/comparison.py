@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from dosevox.ntcp.calibration import risk_groups
-from dosevox.ntcp.comparison_result import Comparison
-from dosevox.ntcp.roc import roc_on_grid
+from dosevox.ntcp.comparison.result import Comparison
+from dosevox.ntcp.metrics.calibration import risk_groups
+from dosevox.ntcp.metrics.roc import roc_on_grid
 from dosevox.report.blocks import (
     Block,
     Bullets,

@@ -8,13 +8,13 @@ import pandas as pd
 
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import column_key
+from dosevox.io.documents import write_document
 from dosevox.io.files import file_name
-from dosevox.io.tables import write_table
-from dosevox.ntcp.comparison_result import Comparison
-from dosevox.ntcp.documents import write_document
-from dosevox.ntcp.horizon import outcome_by_horizon
-from dosevox.ntcp.survival_analysis import SurvivalAnalysis
-from dosevox.ntcp.survival_summary import RISK_GROUP_LABELS
+from dosevox.io.tables.files import write_table
+from dosevox.ntcp.comparison.result import Comparison
+from dosevox.ntcp.survival.analysis import SurvivalAnalysis
+from dosevox.ntcp.survival.summary import RISK_GROUP_LABELS
+from dosevox.ntcp.tables.horizon import outcome_by_horizon
 from dosevox.report.blocks import Chart, walk
 from dosevox.report.figures import plot
 from dosevox.report.page import write_page

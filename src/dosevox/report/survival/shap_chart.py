@@ -12,7 +12,7 @@ from dosevox.report.figures import BLUE, GREY, VERMILION
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from dosevox.ntcp.shap import Shap
+    from dosevox.ntcp.comparison.shap import Shap
 
 _MOST_PREDICTORS = 20
 _MOST_DOTS = 500

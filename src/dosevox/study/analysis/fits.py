@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dosevox.clinical.covariates import code_covariates
 from dosevox.core.arrays import Array
-from dosevox.core.covariates import code_covariates
-from dosevox.ntcp.model import RegressionModel
+from dosevox.ntcp.models.model import RegressionModel
 from dosevox.study.analysis.folds import Folds
-from dosevox.study.inputs.outcomes import OutcomeRows
+from dosevox.study.cohort.outcomes import OutcomeRows
 
 # The model, or None if no predictor is left; and its part of the summary.
 Fit = tuple[RegressionModel | None, dict[str, Any]]
@@ -37,7 +37,7 @@ class ModelData:
 
 
 def logistic(data: ModelData, *, selection: str, seed: int, n_jobs: int | None) -> Fit:
-    from dosevox.ntcp.development import develop_on_folds
+    from dosevox.ntcp.development.develop import develop_on_folds
 
     patients, centres = data.patients, data.centre_folds
     developed = develop_on_folds(
@@ -74,7 +74,7 @@ def logistic(data: ModelData, *, selection: str, seed: int, n_jobs: int | None) 
 
 
 def cox(data: ModelData, *, time_column: str) -> Fit:
-    from dosevox.ntcp.survival_analysis import analyse_survival
+    from dosevox.ntcp.survival.analysis import analyse_survival
 
     patients, folds = data.patients, data.folds
     competing = patients.competing.astype(int) if patients.competing is not None else None
@@ -95,7 +95,7 @@ def cox(data: ModelData, *, time_column: str) -> Fit:
 
 
 def linear(data: ModelData) -> Fit:
-    from dosevox.ntcp.fitting import fit_linear
+    from dosevox.ntcp.fitting.regression import fit_linear
 
     values, folds = data.patients.values, data.folds
     fold_scores = [

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.ntcp.splits import stratified_folds, training_rows
+from dosevox.ntcp.resampling.folds import stratified_folds, training_rows
 from dosevox.study.analysis.search import Search, find_regions
+from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.workers import Workers
-from dosevox.study.inputs.outcomes import OutcomeRows
 from dosevox.study.settings.stages import AnalysisSettings
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from dosevox.core.arrays import Array
 from dosevox.io.summary import ModelSummary
-from dosevox.ntcp.model import RegressionModel
+from dosevox.ntcp.models.model import RegressionModel
 from dosevox.study.analysis import fits
 from dosevox.study.analysis.folds import Folds
-from dosevox.study.inputs.outcomes import OutcomeRows
+from dosevox.study.cohort.outcomes import OutcomeRows
 
 
 @dataclass(frozen=True)

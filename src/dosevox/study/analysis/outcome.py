@@ -9,7 +9,7 @@ from dosevox.core.arrays import Array
 from dosevox.inference.clusters import cluster_table
 from dosevox.inference.effects import effect_maps, mean_maps
 from dosevox.io.summary import WHOLE_REGION, RegionSummary
-from dosevox.ntcp.splits import centre_folds
+from dosevox.ntcp.resampling.folds import centre_folds
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column, draw_folds, search_folds
 from dosevox.study.analysis.models import Modelling
@@ -22,8 +22,8 @@ from dosevox.study.analysis.regions import (
 )
 from dosevox.study.analysis.search import Search, run_test
 from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.cache import Entry
 from dosevox.study.context import Run
+from dosevox.study.execution.cache import Entry
 
 # Leaving each centre out costs a search per centre.
 _MOST_CENTRES = 30

@@ -12,7 +12,7 @@ from dosevox.inference.result import MethodResult
 from dosevox.io.summary import Overlap, RegionSummary, Spread
 from dosevox.study.anatomy.common import CommonAnatomy
 from dosevox.study.anatomy.matrix import DoseMatrix, known_mean
-from dosevox.study.inputs.outcomes import OutcomeRows
+from dosevox.study.cohort.outcomes import OutcomeRows
 
 _MOST_DVH_STEPS = 100
 

@@ -10,15 +10,15 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions
+from dosevox.inference.permutations import Shuffles
 from dosevox.inference.prepared import Prepared, prepare
 from dosevox.inference.result import PermutationTest, conclude
-from dosevox.inference.shuffles import Shuffles
 from dosevox.study.anatomy.matrix import DoseMatrix
 from dosevox.study.anatomy.packing import unpack_mask
-from dosevox.study.cache import Cache, Entry, content_key
+from dosevox.study.cohort.design import plan_test
+from dosevox.study.cohort.outcomes import OutcomeRows
+from dosevox.study.execution.cache import Cache, Entry, content_key
 from dosevox.study.execution.workers import Latest, Workers
-from dosevox.study.inputs.design import plan_test
-from dosevox.study.inputs.outcomes import OutcomeRows
 from dosevox.study.settings.stages import AnalysisSettings, Method
 
 # A multiple of the engine's batches, so that threads finish a block together.

@@ -12,11 +12,11 @@ from dosevox.io.summary import COMBINED, WHOLE_REGION
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column
 from dosevox.study.analysis.models import Validated
-from dosevox.study.cache import Cache, Entry, content_key
+from dosevox.study.cohort.dvhs import dvh_metrics
+from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
-from dosevox.study.inputs.metrics import dvh_metrics
-from dosevox.study.subjects import Subject
-from dosevox.study.voxel_model import VoxelSection, model_section
+from dosevox.study.execution.cache import Cache, Entry, content_key
+from dosevox.study.prediction.voxel_model import VoxelSection, model_section
 
 
 def study_models(run: Run, finding: Finding, shared: VoxelSection) -> dict[str, Validated]:

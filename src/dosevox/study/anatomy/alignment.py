@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid
-from dosevox.core.patient import Patient
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.fields import load_deformation
-from dosevox.registration.organ_pairs import OrganPair, organ_pairs
 from dosevox.registration.pairwise import register_patient
-from dosevox.registration.pictures import outline_rows, registered_cts
-from dosevox.registration.scores import dose_overlaps, score_registration
+from dosevox.registration.quality.organ_pairs import OrganPair, organ_pairs
+from dosevox.registration.quality.overlays import outline_rows, registered_cts
+from dosevox.registration.quality.scores import dose_overlaps, score_registration
 from dosevox.study.anatomy.frame import TemplateRecipe
 from dosevox.study.anatomy.packing import pack_hu
-from dosevox.study.cache import Cache, Entry, content_key
-from dosevox.study.subjects import Subject
+from dosevox.study.cohort.subjects import Subject
+from dosevox.study.execution.cache import Cache, Entry, content_key
 
 DEFORMATIONS, CTS, DOSES = "deformations", "registered-cts", "registered-doses"
 

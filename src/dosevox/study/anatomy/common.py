@@ -7,10 +7,10 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
-from dosevox.core.names import is_body
-from dosevox.core.volume import Volume
-from dosevox.registration.scans import body_mask
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.registration.prepare.scans import body_mask
+from dosevox.structures.names import is_body
 from dosevox.study.anatomy.alignment import OutsideField
 from dosevox.study.anatomy.frame import TemplateRecipe, grown, placed
 from dosevox.study.anatomy.mean_ct import mean_cts

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid
-from dosevox.core.patient import Patient
+from dosevox.geometry.grid import Grid
 from dosevox.registration.options import RegistrationOptions
-from dosevox.registration.template import Template, prepare_template
-from dosevox.study.cache import content_key
+from dosevox.registration.prepare.template import Template, prepare_template
+from dosevox.study.execution.cache import content_key
 from dosevox.study.execution.workers import Latest
 
 # Smoothing draws on the dose this far beyond an analysis region.

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid
-from dosevox.core.smoothing import smooth_array
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.smoothing import smooth_array
 from dosevox.study.anatomy.alignment import DOSES, Frame
 from dosevox.study.anatomy.packing import unpack_mask
 from dosevox.study.anatomy.registering import RegisteredCohort
-from dosevox.study.cache import content_key
 from dosevox.study.context import Run
+from dosevox.study.execution.cache import content_key
 
 
 @dataclass(frozen=True)

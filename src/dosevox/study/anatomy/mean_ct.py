@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.study.anatomy.alignment import CTS
 from dosevox.study.anatomy.packing import UNKNOWN_HU
 from dosevox.study.anatomy.registering import RegisteredCohort
-from dosevox.study.cache import Cache, Entry, content_key
 from dosevox.study.context import Run
+from dosevox.study.execution.cache import Cache, Entry, content_key
 
 # Where fewer scans reach, their mean would show a single patient.
 _FEWEST_SCANS = 3

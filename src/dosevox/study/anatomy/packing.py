@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
-from dosevox.core.grid import Grid
-from dosevox.core.patient import Patient
-from dosevox.core.structure import Structure
-from dosevox.core.volume import Volume
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.structures.structure import Structure
 
 UNKNOWN_HU = np.iinfo(np.int16).min
 _STRUCTURE = "structure/"

@@ -8,15 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
-from dosevox.io.images import image_stem
-from dosevox.registration.gate import Gate, fit_gate
+from dosevox.io.images.formats import image_stem
 from dosevox.registration.pairwise import STARTS
-from dosevox.registration.scores import score_rows
+from dosevox.registration.quality.gate import Gate, fit_gate
+from dosevox.registration.quality.scores import score_rows
 from dosevox.study.anatomy.alignment import Alignment, Frame, Match, OutsideField
 from dosevox.study.anatomy.frame import TemplateRecipe, results_grid
-from dosevox.study.cache import file_digest
+from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
-from dosevox.study.subjects import Subject
+from dosevox.study.execution.cache import file_digest
 
 MOST_FAILED_SHARE = 0.1
 _WORST_SHOWN = 4

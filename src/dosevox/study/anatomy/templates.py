@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError, Problem
-from dosevox.core.names import is_body, is_organ
-from dosevox.core.patient import Patient
 from dosevox.io.summary import TemplateSummary
 from dosevox.registration.average import AVERAGE_ROUNDS, average_patient, average_share
 from dosevox.registration.options import RegistrationOptions
-from dosevox.registration.survey import rank_templates, survey
+from dosevox.registration.prepare.survey import rank_templates, survey
+from dosevox.structures.names import is_body, is_organ
 from dosevox.study.anatomy.frame import TemplateRecipe
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
-from dosevox.study.cache import Cache, Entry, content_key, digest
+from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
-from dosevox.study.subjects import Subject
+from dosevox.study.execution.cache import Cache, Entry, content_key, digest
 
 # An average of this many patients is as good as that of thousands, and each round registers them.
 _MOST_AVERAGED = 64

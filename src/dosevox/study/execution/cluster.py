@@ -18,7 +18,7 @@ from dosevox.core.extras import import_extra
 from dosevox.core.parallel import ordered_map
 from dosevox.core.progress import track
 from dosevox.io.files import write_text
-from dosevox.study.cache import versions
+from dosevox.study.execution.cache import versions
 from dosevox.study.execution.workers import Item, Result
 
 CONNECT_SECONDS = 10

@@ -59,7 +59,7 @@ class Threads:
         cores = worker_count(self.n_jobs)
         if self.n_jobs is not None or not task_bytes:
             return cores
-        from dosevox.study.execution.memory import available_bytes
+        from dosevox.core.memory import available_bytes
 
         return max(1, min(cores, int(0.8 * available_bytes() / task_bytes)))
 

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from dosevox.clinical.outcome import read_outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.grid import Grid
-from dosevox.core.outcome import read_outcome
+from dosevox.geometry.grid import Grid
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.search import Found, Search, find_regions, sought_sign
+from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
-from dosevox.study.inputs.outcomes import OutcomeRows
 from dosevox.study.robustness.check import Check, dice
 
 _EVENT_SHARE_IF_CONTINUOUS = 0.3

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dosevox.core.volume import Volume
+from dosevox.geometry.volume import Volume
 from dosevox.registration.deformation import Deformation
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.search import find_regions, prepared_doses, sought_region

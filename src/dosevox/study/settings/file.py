@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
-from dosevox.io.table_cells import decode
+from dosevox.io.tables.cells import decode
 from dosevox.study.settings.messages import UNKNOWN_KEY
 from dosevox.study.settings.study import Study
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from dosevox.core.values import quoted
-from dosevox.io.options import ReadOptions
+from dosevox.io.read_options import ReadOptions
 from dosevox.radiomics.options import PetOptions, RadiomicsOptions
 from dosevox.study.settings.base import (
     Codes,

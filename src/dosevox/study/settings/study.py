@@ -15,8 +15,8 @@ from pydantic import (
 )
 
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
-from dosevox.core.names import spelling_key
 from dosevox.core.values import column_key, quoted
+from dosevox.structures.names import spelling_key
 from dosevox.study.settings.base import Names, Section
 from dosevox.study.settings.inputs import (
     EVERY_STRUCTURE,

@@ -1,0 +1,151 @@
+"""dosevox model validate, and dosevox model pool"""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dosevox.core.errors import DosevoxError
+from dosevox_cli.commands.model import options as shared
+from dosevox_cli.commands.model.options import Words, words
+from dosevox_cli.commands.model.predict import Inputs
+from dosevox_cli.options import Jobs
+
+
+def validate(
+    model: shared.ModelName,
+    table: Annotated[
+        Path, typer.Argument(help="The outcomes and predictors, one row per patient.")
+    ],
+    outcome: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The outcome's column. [default: the model's]"),
+    ] = None,
+    site: Annotated[
+        str | None, typer.Option(metavar="NAME", help="This site's name. [default: the table's]")
+    ] = None,
+    assume: Annotated[
+        Words, words("--assume", "NAME=VALUE", "A constant for a lacking predictor.")
+    ] = None,
+    scenarios: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A TOML file with a table of assumptions per scenario."),
+    ] = None,
+    patients: shared.Cohort = None,
+    dvh: shared.Dvhs = None,
+    structure: shared.Structure = None,
+    column: shared.Columns = None,
+    side_column: shared.SideColumn = "side",
+    read: shared.Reading = None,
+    centre: shared.Centre = None,
+    min_cell: Annotated[
+        int, typer.Option(min=3, metavar="N", help="The smallest group that is shared.")
+    ] = 5,
+    bootstraps: shared.Bootstraps = 1000,
+    event_from: shared.EventFrom = None,
+    events: shared.Events = None,
+    non_events: shared.NonEvents = None,
+    missing: shared.Missing = None,
+    real_values: shared.RealValues = None,
+    extrapolate: shared.Extrapolate = False,
+    seed: shared.Seed = 0,
+    jobs: Jobs = None,
+    out: shared.OutFolder = Path("validation"),
+) -> None:
+    """Validate a model on this site's cohort. Writes a report, and aggregates.json to send back."""
+    from dosevox.io.documents import write_document
+    from dosevox.io.tables.files import read_table
+    from dosevox.ntcp.external.validation import risk_model, validate_model
+    from dosevox.ntcp.models.files import load_model
+    from dosevox.ntcp.tables.cohort_table import outcome_values
+    from dosevox.report.models.performance import with_limits
+
+    loaded = risk_model(load_model(model))
+    aggregates, recalibrated = out / "aggregates.json", out / "recalibrated.json"
+    shared.spare_inputs([aggregates, recalibrated], [model])
+    coding: Any = shared.outcome_coding(event_from, events, non_events, missing, real_values)
+    assumed, cases = (
+        shared.pairs(assume, "--assume"),
+        _read_scenarios(scenarios) if scenarios else None,
+    )
+    if patients:  # Refuse a wrong outcome before the long registration.
+        outcome_values(read_table(table), outcome or loaded.outcome, coding)
+    reading = shared.pairs(read, "--read")
+    rows, refused = Inputs(
+        table, patients, dvh, structure, column, {}, side_column, reading, extrapolate, jobs
+    ).read(loaded)
+    found = validate_model(
+        loaded,
+        rows,
+        outcome=outcome,
+        assume=assumed,
+        scenarios=cases,
+        centre=centre,
+        refused=refused,
+        bootstraps=bootstraps,
+        extrapolate=extrapolate,
+        seed=seed,
+        **coding,
+    )
+    # An earlier run's files must not pass for this one's.
+    aggregates.unlink(missing_ok=True)
+    recalibrated.unlink(missing_ok=True)
+    summary = found.summary()
+    write_document(out / "validation.json", summary)
+    report = found.write_report(out / "validation.html")
+    shared.list_patients(found.excluded, "Patients left out", report)
+    shared.list_patients(found.remarks, "Patients analysed with a remark", report)
+    for name, figures in summary["scenarios"].items():
+        typer.echo(
+            f"{name}: {figures['patients']} patients, {figures['events']} events, "
+            f"AUC {with_limits(figures, 'auc', 3)}, "
+            f"calibration slope {with_limits(figures, 'calibration_slope')}, "
+            f"in the large {with_limits(figures, 'calibration_in_the_large')}"
+        )
+    typer.echo(f"Report, for this site: {report}")
+    if found.recalibrated is not None:
+        found.recalibrated.save(recalibrated)
+        typer.echo(f"Recalibrated model: {recalibrated}")
+    try:
+        shareable = found.site_file(site or table.stem, min_cell=min_cell)
+    except DosevoxError as error:
+        typer.echo(f"There are no aggregates to send back. {error}", err=True)
+    else:
+        shareable.save(aggregates)
+        typer.echo(f"Aggregates, to send back: {aggregates}")
+
+
+def _read_scenarios(path: Path) -> dict[str, Any]:
+    fix = 'Write a [name] per scenario, and under it lines such as current_smoker = "no".'
+    try:
+        scenarios = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise DosevoxError(f"This is not valid TOML: {error}.", file=path, fix=fix) from error
+    if not scenarios or not all(isinstance(stated, dict) for stated in scenarios.values()):
+        raise DosevoxError("Each assumption must stand in a scenario.", file=path, fix=fix)
+    return scenarios
+
+
+def pool(
+    files: Annotated[list[Path], typer.Argument(help="Each site's aggregates.json.")],
+    out: shared.OutFolder = Path("pooled"),
+) -> None:
+    """Join the sites' aggregates. Writes pooled.json and pooled.html."""
+    from dosevox.io.documents import write_document
+    from dosevox.ntcp.external.pooling import pool_sites
+    from dosevox.report.models.external import bound_text
+    from dosevox.report.wording import fixed
+
+    pooled = pool_sites(files)
+    summary = pooled.summary()
+    write_document(out / "pooled.json", summary)
+    report = pooled.write_report(out / "pooled.html")
+    shown = pooled.sites[["patients", "events", "auc", "brier"]]
+    typer.echo(shown.to_string(float_format="{:.3f}".format) + "\n")
+    for name, value in summary["exact"].items():
+        if not name.endswith("_ci"):
+            typer.echo(f"{name}: {value if isinstance(value, int) else fixed(value, 3)} (exact)")
+    for name, figure in summary["bounded"].items():
+        typer.echo(f"{name}: {fixed(figure['value'], 3)} (bound: {bound_text(figure)})")
+    typer.echo(f"Report: {report}")

@@ -1,0 +1,1 @@
+"""Patients, courses of treatment, outcomes and covariates."""

@@ -1,0 +1,24 @@
+"""All that dosevox takes from outside Numba's public API."""
+
+from typing import Any
+
+from numba import config
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.cgutils import get_or_insert_function as get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
+
+
+def target_features() -> str:
+    """The processor features that kernels are compiled for, as LLVM lists them."""
+    chosen = getattr(config, "CPU_FEATURES")  # noqa: B009 (Numba sets it at run time.)
+    return get_host_cpu_features() if chosen is None else chosen
+
+
+def cache_on_disk(compiled: Any, stamp: str) -> None:
+    """Keep a function's machine code for as long as ``stamp`` stays the same.
+
+    Numba's own stamp covers the function's file, and misses the files of what it calls.
+    """
+    cache: Any = FunctionCache(compiled.py_func)
+    cache._cache_file = IndexDataCacheFile(cache.cache_path, cache._impl.filename_base, stamp)
+    compiled._cache = cache

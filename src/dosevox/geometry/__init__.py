@@ -1,0 +1,1 @@
+"""Grids and images in patient coordinates, with resampling, smoothing and distances."""

@@ -1,0 +1,94 @@
+"""The whole voxel-wise permutation test, in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from dosevox.inference.design import build_design
+from dosevox.inference.null import null_maxima
+from dosevox.inference.options import InferenceOptions
+from dosevox.inference.permutations import plan_shuffles
+from dosevox.inference.prepared import prepare
+from dosevox.inference.result import PermutationTest, conclude
+
+
+def permutation_test(
+    doses: ArrayLike,
+    outcome: ArrayLike,
+    *,
+    mask: Any,
+    covariates: Any = None,
+    time: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    methods: Sequence[str] = ("max_t", "tfce"),
+    alternative: str = "two-sided",
+    connectivity: int = 6,
+    permutations: ArrayLike = 5000,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    alpha: float = 0.05,
+    tfce_e: float = 0.5,
+    tfce_h: float = 2.0,
+    cluster_p: float = 0.001,
+    min_coverage: float = 1.0,
+    rows: ArrayLike | None = None,
+    continuous: bool = False,
+) -> PermutationTest:
+    """Find the voxels whose dose is tied to an outcome, correcting for all voxels at once.
+
+    Parameters
+    ----------
+    doses
+        (patients, voxels of the mask in C order) or (patients, *mask.shape), with NaN where dose
+        is unknown. A C-ordered float32 array or memory map is not copied.
+    outcome
+        Per patient: 0 or 1, or a number on a continuous scale. With ``time``, 1 marks an event.
+    mask
+        The voxels to test: an array or a Volume.
+    covariates
+        A DataFrame, a mapping of name to values, or an array with a row per patient. Text is
+        categorical.
+    time
+        The time to the event or to censoring.
+    strata
+        A label per patient, such as the centre. Patients are compared only within their stratum.
+    methods
+        Any of "max_t", "tfce", "cluster_extent", "cluster_mass", "fdr" and "uncorrected".
+    alternative
+        "two-sided", "greater" (more dose with the event) or "less".
+    connectivity
+        6, 18 or 26 neighbours.
+    permutations
+        Their number; all distinct ones are used if there are no more than that. Or an integer
+        array (permutations, patients), whose row b tests ``outcome[row]``. With covariates, the
+        null model's residuals take the outcome's place.
+    seed, n_jobs
+        The same seed gives the same bits on any number of threads. None uses all cores.
+    alpha
+        The level of the regions.
+    tfce_e, tfce_h
+        TFCE's exponents of extent and height.
+    cluster_p
+        The uncorrected p that forms clusters for "cluster_extent" and "cluster_mass".
+    min_coverage
+        Below 1, a voxel is tested on the patients who cover it, if at least this share do.
+    rows
+        The rows of ``doses`` to use, one for each entry of ``outcome``.
+    continuous
+        Take an outcome of a few whole numbers as a scale. Otherwise such grades are refused.
+
+    Returns
+    -------
+    PermutationTest
+    """
+    options = InferenceOptions(methods, alternative, connectivity, alpha, tfce_e, tfce_h, cluster_p)
+    design = build_design(
+        outcome, covariates=covariates, time=time, strata=strata, continuous=continuous
+    )
+    shuffles = plan_shuffles(design, permutations, seed=seed, alpha=alpha)
+    prepared = prepare(
+        doses, design, mask=mask, rows=rows, min_coverage=min_coverage, n_jobs=n_jobs
+    )
+    null = null_maxima(prepared, shuffles, options, n_jobs=n_jobs)
+    return conclude(prepared, shuffles, options, null)

@@ -1,0 +1,88 @@
+"""NRRD and MetaImage files, and conversions, through SimpleITK."""
+
+import math
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from dosevox.core.arrays import Array, packed_float32
+from dosevox.core.errors import DosevoxError
+from dosevox.geometry.grid import Grid, check_size
+from dosevox.geometry.volume import Volume
+from dosevox.io.damage import check_room, ends_as_gzip_of, reading
+from dosevox.io.files import atomic_path
+
+_HEADER_BYTES = 16384
+
+
+def to_sitk(volume: Volume) -> sitk.Image:
+    array, grid = volume.array, volume.grid
+    image = sitk.GetImageFromArray((array.view(np.uint8) if array.dtype == bool else array).T)
+    image.SetOrigin(grid.affine[:3, 3].tolist())
+    image.SetSpacing(grid.spacing_mm.tolist())
+    image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist())
+    return image
+
+
+def from_sitk(image: sitk.Image) -> Volume:
+    grid = _grid(image, image.GetNumberOfComponentsPerPixel())
+    return Volume(packed_float32(sitk.GetArrayViewFromImage(image).T.reshape(grid.shape)), grid)
+
+
+def read_itk_header(path: Path) -> tuple[Grid, bool]:
+    """The grid, and whether the file's length shows that it is complete."""
+    with reading(path):
+        with path.open("rb") as stream:
+            start = stream.read(_HEADER_BYTES)
+        reader = _reader(path)
+        reader.ReadImageInformation()
+        grid = _grid(reader, reader.GetNumberOfComponents())
+        size = grid.size * sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
+        check_room(path, size, zipped=True)
+        if packed := re.search(rb"CompressedDataSize = (\d+)", start):
+            size = int(packed[1])
+        end = re.search(rb"ElementDataFile = LOCAL\r?\n|\n\r?\n", start)
+        exact = end is not None and end.end() + size == path.stat().st_size
+        return grid, exact or ends_as_gzip_of(path, size)
+
+
+def read_itk(path: Path) -> tuple[Array, Grid]:
+    """The voxels in the file's own type and memory order."""
+    grid, _ = read_itk_header(path)
+    with reading(path):
+        return sitk.GetArrayFromImage(_reader(path).Execute()).T.reshape(grid.shape), grid
+
+
+def write_itk(volume: Volume, path: str | PathLike[str]) -> None:
+    with atomic_path(path) as scratch:
+        scratch.touch()  # Gives the system's own reason if the folder cannot be written.
+        try:
+            sitk.WriteImage(to_sitk(volume), str(scratch), useCompression=True, compressionLevel=1)
+        except RuntimeError as error:
+            raise OSError("ITK could not finish it") from error
+
+
+def _reader(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() == ".nrrd" else "MetaImageIO")
+    reader.SetFileName(str(path))
+    return reader
+
+
+def _grid(image: Any, components: int) -> Grid:
+    size = image.GetSize()
+    if len(size) < 3 or math.prod(size[3:]) * components != 1:
+        raise DosevoxError(
+            f"The image has size {size} and {components} value(s) in each voxel.",
+            fix="Save one three-dimensional scalar image to each file.",
+        )
+    check_size(size)
+    affine = np.eye(4)
+    direction = np.reshape(image.GetDirection(), (len(size), len(size)))
+    affine[:3, :3] = direction[:3, :3] * image.GetSpacing()[:3]
+    affine[:3, 3] = image.GetOrigin()[:3]
+    return Grid(size[:3], affine)

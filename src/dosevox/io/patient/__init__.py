@@ -1,0 +1,1 @@
+"""A patient's folder of DICOM or image files."""

@@ -1,0 +1,176 @@
+"""A patient's folder: where its CT, structures and dose are, as image files or as DICOM."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from dosevox.clinical.course import Course
+from dosevox.core.cached import cached
+from dosevox.core.errors import DosevoxError
+from dosevox.geometry.volume import Volume
+from dosevox.io.images.formats import image_stem, read_mask, read_volume
+from dosevox.io.images.padding import without_padding
+from dosevox.io.patient.image_doses import read_image_dose
+from dosevox.io.patient.lazy_structures import LazyStructures
+from dosevox.io.read_options import ReadOptions
+from dosevox.io.walk import walk_files
+from dosevox.structures.structure import Structure
+
+if TYPE_CHECKING:
+    from dosevox.io.dicom.export import Export
+    from dosevox.io.dicom.series import Series
+
+
+class PatientFolder:
+    """Finds each part from names and headers, and reads it on request.
+
+    An image file stands in for the DICOM files of the same part. ``files`` replaces the folder's
+    own listing.
+    """
+
+    def __init__(
+        self,
+        root: str | PathLike[str],
+        options: ReadOptions | None = None,
+        files: list[Path] | None = None,
+    ) -> None:
+        self.root = Path(os.path.abspath(root))  # noqa: PTH100 (resolve would rename a link)
+        self.id = self.root.name
+        self.options = options or ReadOptions()
+        if not self.root.is_dir():
+            raise DosevoxError("There is no such folder.", fix="Check the path.", file=root)
+        self.files = walk_files(self.root) if files is None else files
+
+    @cached
+    def export(self) -> "Export | None":
+        others = [path for path in self.files if path not in self._images]
+        if not others:
+            return None
+        from dosevox.io.dicom.export import Export
+        from dosevox.io.dicom.scan import scan_files
+
+        scan = scan_files(others)
+        return Export(scan, self.options) if scan.headers or scan.damage else None
+
+    @cached
+    def ct_file(self) -> Path | None:
+        return self.image_file("ct")
+
+    @cached
+    def dose_file(self) -> Path | None:
+        return self.image_file("dose")
+
+    def image_file(self, stem: str) -> Path | None:
+        """The image file of that name, in any letter case, at the top of the folder."""
+        found = self.images_in(self.root).items()
+        paths = [path for name, same in found if name.lower() == stem for path in same]
+        return _only(stem, paths) if paths else None
+
+    def images_in(self, folder: Path) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path, stem in self._images.items():
+            if path.parent == folder:
+                found[unquote(stem)].append(path)
+        return found
+
+    @cached
+    def _images(self) -> dict[Path, str]:
+        return {path: stem for path in self.files if (stem := image_stem(path))}
+
+    @cached
+    def mask_files(self) -> dict[str, list[Path]]:
+        folders = {path.parent for path in self._images if path.parent.parent == self.root}
+        named = sorted(folder for folder in folders if folder.name.lower() == "structures")
+        return self.images_in(named[0]) if named else {}
+
+    @property
+    def series(self) -> "Series | None":
+        return self.export.series if self.export and not self.ct_file else None
+
+    @property
+    def frame(self) -> str:
+        """The DICOM frame of reference of the CT and structures, or "" if they have none."""
+        return self.export.frame if self.export else ""
+
+    def ct(self) -> Volume | None:
+        if path := self.ct_file:
+            return without_padding(read_volume(path))
+        return without_padding(self.series.read()) if self.series else None
+
+    def structures(self) -> LazyStructures:
+        if self.mask_files or not (self.export and self.export.structure_set):
+            return LazyStructures(mask_loaders(self.mask_files), self.id)
+        self.export.check_anatomy()
+        slices = None
+        with suppress(DosevoxError):  # A fault in the slices is the CT's to report.
+            slices = self.export.series.planes.origins if self.export.series else None
+        return LazyStructures(self.export.structure_set.loaders(slices), self.id)
+
+    def courses(self, *, placed: bool = True) -> tuple[Course, ...]:
+        """Read the doses. Unless ``placed``, the CT and structures are not consulted."""
+        if path := self.dose_file:
+            return (Course(read_image_dose(path, self.options), self.image_dose_fractions()),)
+        if not (export := self.export):
+            return ()
+        placed = placed or len({one.source.frame for one in export.deliveries}) > 1
+        others = [export.own_series(one) if placed else None for one in export.deliveries]
+        return tuple(
+            Course(
+                one.read(),
+                one.fractions,
+                one.source.label,
+                without_padding(other.read()) if other else None,
+            )
+            for one, other in zip(export.deliveries, others, strict=True)
+        )
+
+    def image_dose_fractions(self) -> float | None:
+        """The fractions of the only plan that lies beside a dose's image file."""
+        plans = {plan.header.uid: plan for plan in self.export.plans} if self.export else {}
+        return next(iter(plans.values())).fractions if len(plans) == 1 else None
+
+    def notes(self, *, dose: bool = True) -> tuple[str, ...]:
+        if not (export := self.export):
+            return ()
+        present = {header.modality for header in export.scan.headers}
+        replaced = {"CT": self.ct_file, "RTDOSE": self.dose_file, "RTSTRUCT": self.mask_files}
+        notes = [
+            f"The folder has both image files and DICOM {modality}; the image files are used."
+            for modality, files in replaced.items()
+            if files and modality in present
+        ]
+        read = {header.path for header in export.scan.headers}
+        notes += [
+            f"{path.name} is not DICOM, and is passed over."
+            for path in self.files
+            if path.suffix.lower() == ".dcm" and path not in read and not export.scan.damage
+        ]
+        if not self.ct_file and not self.mask_files:
+            notes += export.anatomy_notes()
+        if dose and not self.dose_file:
+            notes += export.dose_notes()
+        return tuple(notes)
+
+
+def mask_loaders(files: dict[str, list[Path]]) -> dict[str, Callable[[], Structure]]:
+    return {name: partial(_read_only_mask, name, paths) for name, paths in files.items()}
+
+
+def _read_only_mask(name: str, paths: list[Path]) -> Structure:
+    return read_mask(_only(name, paths), name)
+
+
+def _only(name: str, paths: list[Path]) -> Path:
+    if len(paths) > 1:
+        raise DosevoxError(
+            f"Several files hold '{name}': {', '.join(path.name for path in paths)}.",
+            fix="Keep one of them.",
+            file=paths[0].parent,
+        )
+    return paths[0]

@@ -1,0 +1,1 @@
+"""PET series, read as body-weight SUV."""

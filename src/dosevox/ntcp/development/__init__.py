@@ -1,0 +1,1 @@
+"""Select, fit and validate a model."""

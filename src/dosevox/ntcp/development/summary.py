@@ -1,0 +1,92 @@
+"""A development as JSON values, without patient rows: what its report is drawn from."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dosevox.core.arrays import Array
+from dosevox.io.json_values import plain
+from dosevox.ntcp.metrics.thresholds import THRESHOLDS, Classification
+from dosevox.ntcp.resampling.bootstrap import MEASURES, risk_histogram
+from dosevox.ntcp.resampling.cross_validation import CrossValidation
+from dosevox.ntcp.tables.table_one import baseline_rows
+
+if TYPE_CHECKING:
+    from dosevox.ntcp.development.result import Development
+
+_MOST_DESCRIBED = 40
+_RISK_GROUPS = 10
+
+
+def summarise_development(found: "Development", *, describe_cohort: bool) -> dict[str, Any]:
+    cohort, bootstrap, folds = found.cohort, found.bootstrap, found.cross_validation
+    resampled = bootstrap is not None and not np.isnan(found.auc_out_of_bag)
+    histogram, roc = risk_histogram(cohort.y, folds.predicted), folds.roc
+    if bootstrap is not None and resampled:
+        histogram, roc = bootstrap.histogram, bootstrap.roc
+    frequency = found.selection_frequency.sort_values(ascending=False, kind="stable")
+    summary = {
+        "format_version": 1,
+        "model": found.model.replace(voxel=None).content(),
+        "excluded": len(cohort.excluded),
+        "methods": found.methods,
+        "notes": found.notes,
+        "performance": found.performance(),
+        "apparent": found.apparent.summary(),
+        "validated": {
+            "by": "out of bag" if resampled else "cross-validated",
+            "roc": roc.round(6),
+            **_held_out(histogram, cohort.y.size),
+        },
+        "cross_validation": _folds(folds),
+        "selection_frequency": frequency.to_dict(),
+        "selection": found.selection,
+    }
+    if bootstrap is not None:
+        summary["bootstrap"] = {
+            "resamples": len(bootstrap.selected) + bootstrap.failed,
+            "failures": bootstrap.failures,
+            "without_out_of_bag_auc": np.isnan(bootstrap.out_of_bag["auc"]).sum(),
+            "corrected": {measure: found.corrected(measure) for measure in MEASURES},
+            "out_of_bag": {measure: found.out_of_bag(measure) for measure in ("auc", "brier")},
+        }
+    if found.leave_centre_out is not None and cohort.centres is not None:
+        labels, sizes = np.unique(cohort.centres, return_counts=True)
+        summary["centres"] = {"labels": labels, "patients": sizes, **_folds(found.leave_centre_out)}
+    if describe_cohort and cohort.predictors:
+        chosen = [predictor.name for predictor in found.model.predictors]
+        shown = list(dict.fromkeys([*chosen, *frequency.index]))[:_MOST_DESCRIBED]
+        predictors = [predictor for predictor in cohort.predictors if predictor.name in shown]
+        summary["baseline"] = baseline_rows(cohort, predictors)
+        terms = cohort.design[[term for p in predictors for term in p.terms][:_MOST_DESCRIBED]]
+        terms = terms.loc[:, terms.nunique() > 1].assign(**{cohort.outcome: cohort.y})
+        rho = terms.corr("spearman").to_numpy().round(3)
+        summary["correlation"] = {"names": list(terms), "rho": rho}
+    return plain(summary)
+
+
+def _folds(folds: CrossValidation) -> dict[str, Any]:
+    return {
+        "fold_aucs": folds.fold_aucs,
+        "folds_with_predictor": folds.folds_with_predictor,
+        "failures": folds.failures,
+    }
+
+
+def _held_out(histogram: Array, patients: int) -> dict[str, Any]:
+    """Classification and calibration of all held-out predictions, scaled to the cohort's size."""
+    counts = histogram[:2].sum(axis=0)
+    histogram = histogram * patients / counts.sum()
+    tn, fn = histogram[:2].cumsum(axis=1)[:, :-1]
+    fp, tp = histogram[:2, ::-1].cumsum(axis=1)[:, -2::-1]
+    group = ((counts.cumsum() - counts / 2) / counts.sum() * _RISK_GROUPS).astype(int)
+    without, events, expected = (np.bincount(group, row) for row in histogram)
+    used = without + events > 0
+    return {
+        "thresholds": Classification(THRESHOLDS, tp, fp, tn, fn).rates(),
+        "risk_groups": {
+            "patients": (without + events)[used],
+            "events": events[used],
+            "expected": expected[used],
+        },
+    }

@@ -1,0 +1,1 @@
+"""Validation at other sites, and the pooling of their results."""

@@ -1,0 +1,153 @@
+"""The file of aggregates that a site sends back: no patient rows, and no small groups."""
+
+import hashlib
+import json
+import math
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveInt, model_validator
+
+from dosevox.core.arrays import Array
+from dosevox.core.errors import DosevoxError
+from dosevox.io.documents import Record, checked, document_body, read_document, write_document
+from dosevox.ntcp.metrics.evaluation import Evaluation
+from dosevox.ntcp.models.model import RiskModel
+
+SITE_FORMAT, SITE_VERSION = "dosevox-site", 1
+MIN_CELL, _LEAST_CELL = 5, 3
+_MOST_GROUPS = 50
+_EDGES_PER_UNIT = 20
+
+
+class Group(Record):
+    """Patients of one outcome, with the span, mean and SD of their predicted log odds."""
+
+    patients: PositiveInt
+    low: float
+    high: float
+    mean: float
+    sd: NonNegativeFloat
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if (self.mean - self.low) * (
+            self.high - self.mean
+        ) < self.sd**2 - 1e-9 or self.low > self.high:
+            raise ValueError("the mean and sd don't fit between low and high")
+        return self
+
+
+class Figures(Record):
+    """A site's results under one scenario. Those that pooling computes with are named here."""
+
+    model_config = ConfigDict(extra="allow")
+
+    patients: PositiveInt
+    events: PositiveInt
+    expected_events: NonNegativeFloat
+    auc: float = Field(ge=0, le=1)
+    auc_variance: NonNegativeFloat
+    auc_ci: tuple[float, float]
+    brier: float = Field(ge=0, le=1)
+    assumptions: tuple[str, ...]
+
+
+class SiteFile(Record):
+    """One site's validation of one model. The groups are those of the first scenario."""
+
+    site: str = Field(min_length=1)
+    model: str
+    endpoint: str
+    model_digest: str
+    min_cell: int
+    excluded: int | str
+    scenarios: dict[str, Figures] = Field(min_length=1)
+    with_event: tuple[Group, ...] = Field(min_length=1, repr=False)
+    without_event: tuple[Group, ...] = Field(min_length=1, repr=False)
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        counted = [
+            sum(g.patients for g in groups) for groups in (self.with_event, self.without_event)
+        ]
+        if (sum(counted), counted[0]) != (self.figures.patients, self.figures.events):
+            raise ValueError("the groups don't add up to the numbers of patients and events")
+        return self
+
+    @property
+    def figures(self) -> Figures:
+        return next(iter(self.scenarios.values()))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        head = {"format": SITE_FORMAT, "format_version": SITE_VERSION}
+        write_document(path, head | self.model_dump(mode="json"))
+
+
+def load_site_file(path: str | PathLike[str]) -> SiteFile:
+    body = document_body(read_document(path), SITE_FORMAT, SITE_VERSION, file=path)
+    return checked(SiteFile, body, file=path)
+
+
+def site_file_of(
+    site: str,
+    model: RiskModel,
+    evaluation: Evaluation,
+    figures: dict[str, Any],
+    excluded: int,
+    min_cell: int,
+) -> SiteFile:
+    if min_cell < _LEAST_CELL:
+        raise DosevoxError(f"The smallest cell is {min_cell}.", fix=f"Give {_LEAST_CELL} or more.")
+    cases, controls = (evaluation.log_odds[evaluation.observed == kind] for kind in (1, 0))
+    if min(cases.size, controls.size) < min_cell:
+        raise DosevoxError(
+            f"{cases.size} patients have the event and {controls.size} do not, so the aggregates "
+            f"would hold a cell of fewer than {min_cell}.",
+            fix="Add patients or, if your rules allow smaller cells, lower min_cell.",
+        )
+    content = {
+        "site": site,
+        "model": model.name,
+        "endpoint": model.endpoint,
+        "model_digest": _digest(model),
+        "min_cell": min_cell,
+        "excluded": f"fewer than {min_cell}" if 0 < excluded < min_cell else excluded,
+        "scenarios": figures,
+        "with_event": _groups(cases, min_cell),
+        "without_event": _groups(controls, min_cell),
+    }
+    return checked(SiteFile, content, complaint="The aggregates are not valid", fix="")
+
+
+def _digest(model: RiskModel) -> str:
+    """Identifies what the model computes, whatever it is called."""
+    terms = {
+        n: t.model_dump(include={"estimate", "fill", "by_centre"}) for n, t in model.terms.items()
+    }
+    text = json.dumps([model.kind, terms, model.voxel], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _groups(log_odds: Array, min_cell: int) -> list[Group]:
+    """Runs of the sorted values. Equal values stay together."""
+    ordered = np.sort(log_odds)
+    size = max(min_cell, math.ceil(ordered.size / _MOST_GROUPS))
+    groups, start = [], 0
+    while start < ordered.size:
+        end = ordered.searchsorted(ordered[start + size - 1], "right")
+        end = end if ordered.size - end >= size else ordered.size
+        groups.append(_group(ordered[start:end]))
+        start = int(end)
+    return groups
+
+
+def _group(values: Array) -> Group:
+    first, last, patients = float(values[0]), float(values[-1]), values.size
+    if first == last:
+        return Group(patients=patients, low=first, high=first, mean=first, sd=0)
+    # Rounded outwards, an edge is not one patient's value.
+    low = math.floor(first * _EDGES_PER_UNIT) / _EDGES_PER_UNIT
+    high = math.ceil(last * _EDGES_PER_UNIT) / _EDGES_PER_UNIT
+    return Group(patients=patients, low=low, high=high, mean=values.mean(), sd=values.std())

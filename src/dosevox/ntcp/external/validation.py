@@ -1,0 +1,225 @@
+"""Validation of a finished model on another cohort."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import chain
+from os import PathLike
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from dosevox.core.arrays import Array
+from dosevox.core.errors import DosevoxError
+from dosevox.core.values import quoted
+from dosevox.io.json_values import plain
+from dosevox.io.tables.files import as_table, find_column
+from dosevox.ntcp.external.missing_predictors import (
+    Assumption,
+    assumed_table,
+    gaps_of,
+    read_assumptions,
+)
+from dosevox.ntcp.external.site_file import MIN_CELL, SiteFile, site_file_of
+from dosevox.ntcp.metrics.evaluation import Evaluation, evaluate
+from dosevox.ntcp.metrics.roc import auc, compare_aucs
+from dosevox.ntcp.models.files import load_model
+from dosevox.ntcp.models.model import LogisticModel, RiskModel, Table
+from dosevox.ntcp.models.predictors import Predictor, row_names
+from dosevox.ntcp.reported import Reported
+from dosevox.ntcp.resampling.bootstrap import Estimate, check_resamples, summarise
+from dosevox.ntcp.resampling.cross_validation import auc_within
+from dosevox.ntcp.tables.cohort_table import OutcomeCoding, centre_labels, outcome_values
+
+AS_GIVEN = "as given"
+_DRAWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """The results under one set of assumptions.
+
+    With random assumptions, ``evaluation`` is of one seeded draw, and ``auc_bootstrap`` of many.
+    ``p_against_first`` is from DeLong's paired test.
+    """
+
+    assumptions: tuple[str, ...]
+    evaluation: Evaluation
+    auc_bootstrap: Estimate
+    p_against_first: float | None
+
+    def figures(self) -> dict[str, Any]:
+        more = {"auc_bootstrap": self.auc_bootstrap, "p_against_first": self.p_against_first}
+        return self.evaluation.figures() | plain(more | {"assumptions": self.assumptions})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExternalValidation(Reported):
+    """A model's performance in a cohort. The first scenario is the main result.
+
+    ``excluded`` gives the reason for each patient who was left out, and ``remarks`` names analysed
+    patients with an imputed value or one outside the model's range.
+    """
+
+    model: RiskModel
+    scenarios: Mapping[str, Scenario]
+    excluded: Mapping[str, str]
+    remarks: Mapping[str, str]
+    auc_within_centre: float | None
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return next(iter(self.scenarios.values())).evaluation
+
+    @property
+    def auc(self) -> float:
+        return self.evaluation.auc
+
+    @property
+    def recalibrated(self) -> LogisticModel | None:
+        """The model after logistic recalibration, if it is logistic and the slope is positive."""
+        line = self.evaluation.line
+        if isinstance(self.model, LogisticModel) and line.slope > 0:
+            return self.model.recalibrated(line.intercept, line.slope)
+        return None
+
+    def site_file(self, site: str, *, min_cell: int = MIN_CELL) -> SiteFile:
+        """The aggregates that leave the site, in which no group has under ``min_cell`` patients."""
+        figures = {name: scenario.figures() for name, scenario in self.scenarios.items()}
+        return site_file_of(
+            site, self.model, self.evaluation, figures, len(self.excluded), min_cell
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """All that the report shows, as JSON values. It has no patient rows, but small counts."""
+        main, line = self.evaluation, self.evaluation.line
+        summary = {
+            "format_version": 1,
+            "model": self.model.replace(voxel=None).content(),
+            "excluded": len(self.excluded),
+            "auc_within_centre": self.auc_within_centre,
+            "scenarios": {
+                n: s.evaluation.summary() | s.figures() for n, s in self.scenarios.items()
+            },
+        }
+        if self.recalibrated is not None:
+            log_odds = line.intercept + line.slope * main.log_odds
+            summary["recalibrated"] = evaluate(main.observed, expit(log_odds)).summary()
+        return summary
+
+    def __repr__(self) -> str:
+        return (
+            f"<ExternalValidation on {self.evaluation.observed.size} patients: AUC {self.auc:.3f}>"
+        )
+
+
+def risk_model(model: Any) -> RiskModel:
+    if not isinstance(model, RiskModel):
+        raise DosevoxError(
+            "Only a model of a binary outcome can be validated here.",
+            fix="Predict with it, and score the predictions, as with dv.concordance.",
+        )
+    return model
+
+
+def validate_model(
+    model: RiskModel | str | PathLike[str],
+    table: Table,
+    *,
+    outcome: str | None = None,
+    assume: Mapping[str, Any] | None = None,
+    scenarios: Mapping[str, Mapping[str, Any]] | None = None,
+    centre: str | None = None,
+    refused: Mapping[str, str] | None = None,
+    bootstraps: int = 1000,
+    extrapolate: bool = False,
+    seed: int = 0,
+    **coding: Unpack[OutcomeCoding],
+) -> ExternalValidation:
+    """Apply a model unchanged to a cohort, and score it.
+
+    Parameters
+    ----------
+    model
+        A model, a model file, or the name of a published model.
+    outcome
+        The column of outcomes: by default the one that the model was developed on.
+    assume
+        By predictor, what stands in where it is lacking: a value, or the fields of ``Assumption``.
+    scenarios
+        By name, further sets of assumptions to compare, on the patients whom all of them cover.
+    centre
+        The column of centres, for the within-centre AUC.
+    refused
+        Patients who are not in the table, and why, so that they are counted.
+    extrapolate
+        Accept values far outside the model's range.
+    """
+    model = risk_model(load_model(model) if isinstance(model, str | PathLike) else model)
+    check_resamples(bootstraps)
+    table, outcome = as_table(table), outcome or model.outcome
+    if not outcome:
+        raise DosevoxError("The outcome's column is not known.", fix="Name it as outcome.")
+    y, rng = outcome_values(table, outcome, coding), np.random.default_rng(abs(seed))
+    assumed = {
+        name: read_assumptions({**(assume or {}), **stated}, model.predictors)
+        for name, stated in (scenarios or {AS_GIVEN: {}}).items()
+    }
+    draws, ids = {}, np.array(row_names(table))
+    reasons = np.where(np.isnan(y), f"no value of {outcome}", "").astype(object)
+    remarks = np.empty(0)
+    for name, assumptions in assumed.items():
+        count = _DRAWS if any(assumption.is_random for assumption in assumptions.values()) else 1
+        tables = (assumed_table(table, assumptions, rng) for _ in range(count))
+        first = next(tables)
+        draws[name] = np.array(
+            [model.linear_predictor(t, extrapolate=extrapolate) for t in chain([first], tables)]
+        )
+        found = np.array(model.remarks(first), dtype=object)
+        reasons = np.where(np.isnan(draws[name]).any(axis=0) & (reasons == ""), found, reasons)
+        remarks = remarks if remarks.size else found
+    used = reasons == ""
+    excluded = {**(refused or {}), **dict(zip(ids[~used].tolist(), reasons[~used], strict=True))}
+    if np.unique(y[used]).size < 2:
+        raise DosevoxError(
+            f"{used.sum()} patients can be scored, and their outcomes don't differ. Left out: "
+            f"{quoted(f'{patient}: {why}' for patient, why in excluded.items())}.",
+            fix="Fill in what is missing, or state an assumption for it.",
+        )
+    y, main = y[used], expit(next(iter(draws.values()))[0, used])
+    results = {}
+    for place, (name, log_odds) in enumerate(draws.items()):
+        risks = expit(log_odds[:, used])
+        results[name] = Scenario(
+            _described(assumed[name], table[used]),
+            evaluate(y, risks[0]),
+            _bootstrap_auc(y, risks, bootstraps, abs(seed)),
+            compare_aucs(y, risks[0], main).p if place else None,
+        )
+    within = None
+    if centre is not None:
+        within = auc_within(
+            y, main, centre_labels(table[find_column(table, centre)][used], ids[used])
+        )
+    noted = {str(ids[row]): remarks[row] for row in np.flatnonzero(used) if remarks[row]}
+    return ExternalValidation(model, results, excluded, noted, within)
+
+
+def _described(assumptions: Mapping[Predictor, Assumption], table: pd.DataFrame) -> tuple[str, ...]:
+    described = []
+    for predictor, assumption in assumptions.items():
+        gaps = gaps_of(table, predictor.name)
+        extent = "" if gaps.all() else ", where missing" if gaps.any() else ", but no one lacks it"
+        described.append(f"{predictor.name} {assumption}{extent}")
+    return tuple(described)
+
+
+def _bootstrap_auc(y: Array, risks: Array, resamples: int, seed: int) -> Estimate:
+    """Resampled within each outcome, so that none fails, and over the draws in turn."""
+    rng, classes = np.random.default_rng(seed), [np.flatnonzero(y == kind) for kind in (0, 1)]
+    aucs = np.empty(resamples)
+    for number in range(resamples):
+        rows = np.concatenate([part[rng.integers(part.size, size=part.size)] for part in classes])
+        aucs[number] = auc(y[rows], risks[number % len(risks), rows])
+    return summarise(aucs)

@@ -1,0 +1,1 @@
+"""Discrimination and calibration of predicted risks."""

@@ -1,0 +1,1 @@
+"""Models as values that can be applied, saved and shared."""

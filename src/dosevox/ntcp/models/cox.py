@@ -1,0 +1,127 @@
+"""A Cox model as a value that can be applied, saved and shared."""
+
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from dosevox.core.arrays import Array
+from dosevox.core.errors import DosevoxError
+from dosevox.io.documents import Record
+from dosevox.ntcp.models.cox_terms import Transform, transformed
+from dosevox.ntcp.models.model import PointModel, Table
+from dosevox.ntcp.models.predictors import Predictor
+
+
+class Baseline(Record):
+    """The average patient's cumulative hazard, as a step function of time."""
+
+    time: tuple[float, ...]
+    cumulative_hazard: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        steps = np.diff([0, *self.cumulative_hazard])
+        if len(self.time) != steps.size or (steps < 0).any() or (np.diff(self.time) <= 0).any():
+            raise ValueError("the baseline needs one rising hazard for each rising time")
+        return self
+
+    def at(self, times: Array | float) -> Array:
+        return np.append(0, self.cumulative_hazard)[np.searchsorted(self.time, times, "right")]
+
+
+class CompetingHazard(Record):
+    """The Cox model of the competing event, on the same terms."""
+
+    estimates: dict[str, float]
+    reference: float
+    baseline: Baseline
+
+
+class CoxModel(PointModel):
+    """Hazard = baseline hazard · exp(sum of each coefficient times its term − reference).
+
+    Attributes
+    ----------
+    time, longest_time
+        The column of times, and the end of follow-up, beyond which nothing is predicted.
+    reference
+        The linear predictor of the average patient.
+    transforms
+        The predictors that enter as a logarithm or a spline.
+    """
+
+    kind: Literal["cox"] = "cox"
+    time: str
+    longest_time: float
+    reference: float
+    transforms: dict[str, Transform] = Field(default_factory=dict)
+    baseline: Baseline = Field(repr=False)
+    competing: CompetingHazard | None = Field(None, repr=False)
+
+    @model_validator(mode="after")
+    def _fitting_parts(self) -> Self:
+        if set(self.transforms) - {p.name for p in self.predictors if not p.levels}:
+            raise ValueError("only a numeric predictor can have a transform")
+        if self.competing and set(self.competing.estimates) - set(self.terms):
+            raise ValueError("the competing event has terms of its own")
+        return self
+
+    def terms_of(self, predictor: Predictor) -> list[str]:
+        change = self.transforms.get(predictor.name)
+        return predictor.terms if change is None else change.terms(predictor.name)
+
+    def known_terms(self) -> list[str]:
+        return [term for predictor in self.predictors for term in self.terms_of(predictor)]
+
+    def required_terms(self) -> list[str]:
+        return [t[0] for t in map(self.terms_of, self.predictors) if not set(t) & set(self.terms)]
+
+    def design(self, table: pd.DataFrame, *, extrapolate: bool = False) -> pd.DataFrame:
+        return transformed(super().design(table, extrapolate=extrapolate), self.transforms)
+
+    @property
+    def hazard_ratios(self) -> pd.DataFrame:
+        """By term: the hazard ratio per unit, or against the reference, with 95% limits and p."""
+        table = self.coefficients.rename(columns={"estimate": "hazard_ratio"})
+        with np.errstate(over="ignore"):
+            return np.exp(table.drop(columns="p")).assign(p=table["p"])
+
+    def response(self, linear_predictor: Array) -> Array:
+        return np.exp(linear_predictor - self.reference)
+
+    def predict(
+        self, table: Table, *, horizon: float | None = None, extrapolate: bool = False
+    ) -> Array:
+        """Each row's risk of the event by ``horizon``, allowing for any competing event.
+
+        Without a horizon, it is the row's hazard relative to the average patient's.
+        """
+        relative = super().predict(table, extrapolate=extrapolate)
+        if horizon is None:
+            return relative
+        if not 0 < horizon <= self.longest_time:
+            raise DosevoxError(
+                f"The horizon is {horizon:g}, but the model's follow-up ends at "
+                f"{self.longest_time:g}.",
+                fix=f"Give a time within it, in the unit of '{self.time}'.",
+            )
+        if (rival := self.competing) is None:
+            return -np.expm1(-self.baseline.at(horizon) * relative)
+        values = self.term_values(table, extrapolate=True)[list(rival.estimates)].to_numpy(float)
+        rival_relative = np.exp(values @ list(rival.estimates.values()) - rival.reference)
+        times = np.union1d(self.baseline.time, rival.baseline.time)
+        steps = (
+            np.diff(b.at(times[times <= horizon]), prepend=0)
+            for b in (self.baseline, rival.baseline)
+        )
+        risk, free = relative * 0, np.ones(relative.size)
+        for own, other in zip(*steps, strict=True):
+            hazard = own * relative + other * rival_relative
+            leaving = -free * np.expm1(-hazard)
+            risk, free = (
+                risk + leaving * own * relative / np.maximum(hazard, 1e-300),
+                free - leaving,
+            )
+        return risk

@@ -1,0 +1,264 @@
+"""Models as values that can be applied, saved and shared."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+from scipy.special import expit
+
+from dosevox.core.arrays import Array
+from dosevox.core.errors import DosevoxError
+from dosevox.core.values import category, quoted
+from dosevox.io.documents import MODEL_FORMAT, MODEL_VERSION, Record, checked, write_document
+from dosevox.io.json_values import plain
+from dosevox.io.tables.files import as_table, find_column
+from dosevox.ntcp.models.predictors import Predictor, design_matrix, row_names
+from dosevox.ntcp.reported import Reported
+
+Table: TypeAlias = pd.DataFrame | str | PathLike[str]
+
+
+class Harmonisation(Record):
+    """In one centre, a term is offset + factor · (its value, or ``fill`` if that is missing)."""
+
+    offset: float
+    factor: float
+    fill: float | None = None
+
+
+class Term(Record):
+    """A coefficient, per unit of its predictor, with the term's mean and SD in development.
+
+    ``fill`` replaces a missing value. It is set only if the development, and so its validation,
+    had to do the same.
+    """
+
+    estimate: float
+    lower: float | None = None
+    upper: float | None = None
+    p: float | None = None
+    se: float | None = None
+    mean: float | None = None
+    sd: float | None = None
+    fill: float | None = None
+    by_centre: dict[str, Harmonisation] | None = None
+
+
+class RegressionModel(Record):
+    """What all kinds of model share. Its fields are the keys of the model file.
+
+    Attributes
+    ----------
+    outcome, endpoint
+        The outcome's column, and what counts as the event.
+    performance
+        Figures by name. One that ends in ``_apparent`` needs its twin that ends in ``_validated``.
+    voxel
+        For a voxel model, its region, anatomy and dose handling.
+    excluded
+        The patients who were left out of the fit, with the reason. It is not saved.
+    """
+
+    kind: str
+    name: str = ""
+    outcome: str = ""
+    endpoint: str = ""
+    source: str = ""
+    method: str = ""
+    notes: tuple[str, ...] = ()
+    patients: int | None = None
+    events: int | None = None
+    predictors: tuple[Predictor, ...]
+    terms: dict[str, Term]
+    centre_column: str | None = None
+    performance: dict[str, Any] | None = None
+    voxel: dict[str, Any] | None = Field(None, repr=False)
+    excluded: dict[str, str] = Field(default_factory=dict, exclude=True, repr=False)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if unknown := set(self.terms) - {"intercept", *self.known_terms()}:
+            raise ValueError(f"no predictor gives the term {quoted(sorted(unknown))}")
+        if lacking := set(self.required_terms()) - set(self.terms):
+            raise ValueError(f"there is no coefficient for {quoted(sorted(lacking))}")
+        if any(term.by_centre for term in self.terms.values()) and not self.centre_column:
+            raise ValueError("terms that differ by centre need centre_column")
+        figures = self.performance or {}
+        for name, value in figures.items():
+            twin = f"{name.removesuffix('_apparent')}_validated"
+            if name.endswith("_apparent") and value is not None and figures.get(twin) is None:
+                raise ValueError(f"{name} stands without {twin}")
+        return self
+
+    def known_terms(self) -> list[str]:
+        return [term for predictor in self.predictors for term in predictor.terms]
+
+    def required_terms(self) -> list[str]:
+        return []
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """By term: the estimate, its 95% limits and p. NaN where a source gives none."""
+        columns = ["estimate", "lower", "upper", "p"]
+        rows = [[getattr(term, column) for column in columns] for term in self.terms.values()]
+        return pd.DataFrame(rows, pd.Index(self.terms, name="term"), columns, dtype=float)
+
+    @property
+    def standard_errors(self) -> pd.Series:
+        return pd.Series({name: term.se for name, term in self.terms.items()}, dtype=float)
+
+    def design(self, table: pd.DataFrame, *, extrapolate: bool = False) -> pd.DataFrame:
+        """The table as a column per term, with NaN where a value is missing."""
+        return design_matrix(table, self.predictors, extrapolate=extrapolate)
+
+    def term_values(self, table: Table, *, extrapolate: bool = False) -> pd.DataFrame:
+        """What each coefficient is multiplied by: the design, filled and harmonised."""
+        table = as_table(table)
+        design = self.design(table, extrapolate=True) if extrapolate else self.design(table)
+        centres = np.empty(0)
+        if self.centre_column:
+            centres = np.array([category(c) for c in table[find_column(table, self.centre_column)]])
+        columns = {}
+        for name, term in self.terms.items():
+            if name != "intercept":
+                given = design[name].to_numpy(float)
+                columns[name] = _filled(given, term.fill)
+                for centre, change in (term.by_centre or {}).items():
+                    changed = change.offset + change.factor * _filled(given, change.fill)
+                    columns[name] = np.where(centres == category(centre), changed, columns[name])
+        return pd.DataFrame(columns, index=table.index)
+
+    def linear_predictor(self, table: Table, *, extrapolate: bool = False) -> Array:
+        """The sum of the terms for each row, or NaN if it lacks a value that cannot be filled."""
+        values = self.term_values(table, extrapolate=extrapolate)
+        total = np.full(len(values), self.terms.get("intercept", Term(estimate=0)).estimate)
+        for name in values:
+            total += self.terms[name].estimate * values[name].to_numpy()
+        return total
+
+    def remarks(self, table: Table) -> list[str]:
+        """For each row, which predictors are missing, imputed or outside the model's range."""
+        table = as_table(table)
+        found: list[list[str]] = [[] for _ in range(len(table))]
+        for predictor in self.predictors:
+            values = design_matrix(table, [predictor], extrapolate=True).to_numpy()
+            terms = [self.terms[name] for name in predictor.terms if name in self.terms]
+            fills = bool(terms) and all(term.fill is not None for term in terms)
+            for row in np.flatnonzero(np.isnan(values).any(axis=1)):
+                found[row].append(f"{predictor.name} is {'imputed' if fills else 'missing'}")
+            if predictor.range:
+                for row in np.flatnonzero(
+                    (values < predictor.range[0]) | (values > predictor.range[1])
+                ):
+                    found[row].append(f"{predictor.name} is outside the model's range")
+        return ["; ".join(parts) for parts in found]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values of some fields."""
+        content = {**dict(self), **changes}
+        content["performance"] = plain(content["performance"])
+        return checked(type(self), content, complaint="The model is not valid", fix="")
+
+    def content(self) -> dict[str, Any]:
+        """What the model file holds."""
+        fields = self.model_dump(mode="json", exclude_defaults=True, exclude={"voxel"})
+        head = {"format": MODEL_FORMAT, "format_version": MODEL_VERSION, "kind": self.kind}
+        return head | fields | ({} if self.voxel is None else {"voxel": self.voxel})
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, which ``load_model`` opens."""
+        write_document(path, self.content())
+
+
+def rows_of(table: Any, predictors: Sequence[Predictor]) -> pd.DataFrame:
+    """A table, or the one row that a mapping of single values or a DataFrame's row stands for."""
+    is_row = isinstance(table, pd.Series) and all(table.name != p.name for p in predictors)
+    values = table.to_dict() if is_row else table
+    one_row = isinstance(values, Mapping) and not any(map(np.ndim, values.values()))
+    return as_table(pd.DataFrame([values]) if one_row else table)
+
+
+def _filled(values: Array, fill: float | None) -> Array:
+    return values if fill is None else np.where(np.isnan(values), fill, values)
+
+
+class PointModel(RegressionModel):
+    """A model that predicts one number per patient."""
+
+    def required_terms(self) -> list[str]:
+        dropped = {f"{p.name}[{level}]" for p in self.predictors for level in p.like_reference}
+        return ["intercept", *(term for term in self.known_terms() if term not in dropped)]
+
+    def response(self, linear_predictor: Array) -> Array:
+        return linear_predictor
+
+    def predict(self, table: Table, *, extrapolate: bool = False) -> Array:
+        """The prediction for each row of a table, or for one mapping of values.
+
+        A row that lacks a predictor gets NaN, unless the model was developed with that predictor
+        imputed; either way a warning names the rows. Unseen categories are refused, and so are
+        values far outside the model's range unless ``extrapolate`` is set.
+        """
+        table = rows_of(table, self.predictors)
+        predicted = self.response(self.linear_predictor(table, extrapolate=extrapolate))
+        gaps = self.design(table, extrapolate=True).isna().any(axis=1).to_numpy()
+        if gaps.any():
+            rows = zip(np.array(row_names(table))[gaps], self.remarks(table[gaps]), strict=True)
+            listed = quoted(f"{patient}: {remark}" for patient, remark in rows)
+            if np.isnan(predicted).all():
+                raise DosevoxError(f"No row can be predicted: {listed}.", fix="Fill in the values.")
+            warnings.warn(f"Some predictors have no value: {listed}.", stacklevel=2)
+        return predicted
+
+
+class LinearModel(PointModel):
+    """A linear model of a continuous outcome."""
+
+    kind: Literal["linear"] = "linear"
+
+
+class RiskModel(PointModel, Reported):
+    """A model of a binary outcome, whose linear predictor is the log odds."""
+
+    def response(self, linear_predictor: Array) -> Array:
+        return expit(linear_predictor)
+
+
+class LogisticModel(RiskModel):
+    """NTCP = 1 / (1 + exp(−S)), where S is the intercept plus each coefficient times its term."""
+
+    kind: Literal["logistic"] = "logistic"
+
+    def linear_predictor(self, table: Table, *, extrapolate: bool = False) -> Array:
+        # Short published coefficients give many equal sums, which rounding errors must not rank.
+        return super().linear_predictor(table, extrapolate=extrapolate).round(12)
+
+    @property
+    def odds_ratios(self) -> pd.DataFrame:
+        """By term: the odds ratio per unit, or against the reference, with 95% limits and p."""
+        table = self.coefficients.drop("intercept").rename(columns={"estimate": "odds_ratio"})
+        with np.errstate(over="ignore"):
+            return np.exp(table.drop(columns="p")).assign(p=table["p"])
+
+    def recalibrated(self, intercept: float, slope: float = 1.0) -> "LogisticModel":
+        """The model whose log odds are intercept + slope · this one's. Its ranking is the same."""
+        terms = {
+            name: Term(
+                estimate=slope * term.estimate + intercept * (name == "intercept"),
+                **term.model_dump(include={"mean", "sd", "fill", "by_centre"}),
+            )
+            for name, term in self.terms.items()
+        }
+        note = f"Recalibrated with intercept {intercept:.4g} and slope {slope:.4g}."
+        name = f"{self.name} (recalibrated)".strip()
+        return self.replace(name=name, terms=terms, notes=(*self.notes, note), performance=None)
+
+
+def terms_of(names: list[str], columns: Mapping[str, Any]) -> dict[str, Term]:
+    """A term per name, from a sequence of values for each of its fields."""
+    rows = zip(names, *plain(list(columns.values())), strict=True)
+    return {name: Term(**dict(zip(columns, row, strict=True))) for name, *row in rows}

@@ -1,0 +1,1 @@
+"""Ways to select predictors, and steps that prepare them."""

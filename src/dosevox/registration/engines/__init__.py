@@ -1,0 +1,1 @@
+"""The affine and deformable optimisers."""

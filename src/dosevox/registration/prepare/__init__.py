@@ -1,0 +1,1 @@
+"""CTs and organs in the form that registration works on."""

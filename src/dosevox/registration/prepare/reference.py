@@ -1,0 +1,136 @@
+"""The fixed side of a registration: the template's CT at each level of resolution."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dosevox.clinical.patient import Patient
+from dosevox.core.arrays import Array
+from dosevox.core.errors import DosevoxError
+from dosevox.geometry.distance import distance_map
+from dosevox.geometry.grid import Grid, bounding_box
+from dosevox.geometry.volume import Volume
+from dosevox.registration.kernels.demons import double
+from dosevox.registration.kernels.pyramid import block_grid
+from dosevox.registration.options import COARSEST_MM, FIELD_MARGIN_MM, RegistrationOptions
+from dosevox.registration.prepare.anatomy import Anatomy, anatomy_of
+from dosevox.registration.prepare.contrast import local_contrast
+from dosevox.registration.prepare.scans import TISSUE_HU, body_mask
+
+# A small field is matched far better with its surroundings in view. So the margin in which the
+# CTs are compared grows beyond the field's, until the whole has about this radius.
+_CONTEXT_RADIUS_MM = 190.0
+_WIDEST_MARGIN_MM = 100.0
+_AIR_AROUND_BODY_MM = 12.0
+_TEXTURE_MM = 4.0
+_MOST_VOXELS = 150_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The template's local contrast on one grid, with NaN wherever it is not compared."""
+
+    grid: Grid
+    contrast: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """What every registration to one template shares.
+
+    ``levels`` run from fine to coarse. ``texture`` is the contrast within tissue alone, by which a
+    result is judged: the outline and the lungs would agree even in a bad match.
+    """
+
+    options: RegistrationOptions
+    anatomy: Anatomy
+    ct_grid: Grid
+    levels: tuple[Level, ...]
+    texture: Level
+
+
+def prepare_reference(patient: Patient, options: RegistrationOptions) -> Reference:
+    anatomy = anatomy_of(patient, options)
+    assert patient.ct is not None
+    count = max(math.floor(math.log2(COARSEST_MM / options.spacing_mm)), 0) + 1
+    bounds = organ_bounds(anatomy)
+    radius = float(np.linalg.norm(bounds[1] - bounds[0])) / 2
+    margin = float(np.clip(_CONTEXT_RADIUS_MM - radius, FIELD_MARGIN_MM, _WIDEST_MARGIN_MM))
+    step = 2 ** (count - 1)
+    reach = margin + step * options.spacing_mm
+    whole = lattice(widened(bounds, reach), patient.ct.grid, options.spacing_mm, 2 * step)
+    depth = _depth_mm(anatomy, block_grid(whole, step), margin)
+    if (found := bounding_box(depth > 0)) is None:
+        raise DosevoxError(
+            "The CT shows no body around the registration structures.",
+            patient=patient.id,
+            fix="Export the structures together with the CT that they were drawn on.",
+        )
+    box = tuple(
+        slice(max(part.start - 1, 0) // 2 * 2, min((part.stop + 2) // 2 * 2, size))
+        for part, size in zip(found, depth.shape, strict=True)
+    )
+    grid = whole.crop(tuple(slice(part.start * step, part.stop * step) for part in box))
+    if grid.size > _MOST_VOXELS:
+        raise DosevoxError(
+            f"At {options.spacing_mm:g} mm the registration would need {grid.size:,} voxels, and "
+            f"the limit is {_MOST_VOXELS:,}.",
+            patient=patient.id,
+            fix="Choose a larger spacing_mm, or fewer structures.",
+        )
+    depths = np.ascontiguousarray(depth[box][None])
+    levels = []
+    for level in reversed(range(count)):
+        own = block_grid(grid, 2**level)
+        image = local_contrast(anatomy.ct_on(own))
+        np.copyto(image, np.float32(np.nan), where=depths[0] <= 0)
+        levels.append(Level(own, blank_faces(image)))
+        depths = double(depths) if level else depths
+    judged = next((x for x in reversed(levels) if x.grid.spacing_mm[0] >= _TEXTURE_MM), levels[0])
+    hu = anatomy.ct_on(judged.grid)
+    texture = local_contrast(hu, with_air=False)
+    texture[np.isnan(judged.contrast) | (hu < TISSUE_HU)] = np.nan
+    fine_first = tuple(reversed(levels))
+    return Reference(options, anatomy, patient.ct.grid, fine_first, Level(judged.grid, texture))
+
+
+def organ_bounds(anatomy: Anatomy) -> Array:
+    """The box around all of the registration structures."""
+    bounds = np.array([organ.bounds_mm for organ in anatomy.organs.values()])
+    return np.array([bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)])
+
+
+def widened(bounds_mm: Array, margin_mm: float) -> Array:
+    return bounds_mm + np.array([[-margin_mm], [margin_mm]])
+
+
+def lattice(bounds_mm: Array, ct: Grid, spacing_mm: float, multiple: int = 1) -> Grid:
+    """An aligned grid over a box. If the CT has this spacing, their voxels coincide."""
+    anchor = ct.bounds_mm[0] + np.abs(ct.affine[:3, :3]).sum(axis=1) / 2
+    lower, upper = (bounds_mm - anchor) / spacing_mm
+    first, last = np.floor(lower + 0.501), np.ceil(upper - 0.501)
+    shape = np.ceil(np.maximum(last - first + 1, 2) / multiple).astype(int) * multiple
+    return Grid.aligned(tuple(shape), spacing_mm, anchor + first * spacing_mm)
+
+
+def blank_faces(image: Array) -> Array:
+    """Set an image's outermost voxels to NaN, since they have no central differences."""
+    image[[0, -1]] = image[:, [0, -1]] = image[:, :, [0, -1]] = np.nan
+    return image
+
+
+def _depth_mm(anatomy: Anatomy, grid: Grid, margin_mm: float) -> Array:
+    """How far each voxel lies inside the part that is compared: near the organs and the body."""
+    hu = anatomy.ct_on(grid)
+    organs = np.zeros(grid.shape, bool)
+    for organ in anatomy.organs.values():
+        shares = organ.on(grid)
+        organs |= shares > 0.3 * np.fmax.reduce(shares, axis=None)
+    body = body_mask(Volume(hu, grid)) | (organs & ~np.isnan(hu))
+    spacing = grid.spacing_mm
+    depth = np.minimum(
+        np.float32(margin_mm) - distance_map(organs, spacing),
+        np.float32(_AIR_AROUND_BODY_MM + spacing[0]) - distance_map(body, spacing),
+    )
+    return np.maximum(depth, np.float32(-margin_mm))

@@ -1,0 +1,73 @@
+"""Scores that need no contours: how the warped CT agrees, and how wild the field is."""
+
+import numpy as np
+
+from dosevox.core.arrays import Array
+from dosevox.geometry.grid import Grid
+from dosevox.geometry.volume import Volume
+from dosevox.registration.deformation import Deformation
+from dosevox.registration.engines.affine import flipped_affines
+from dosevox.registration.kernels.demons import reslice
+from dosevox.registration.kernels.jacobians import determinants
+from dosevox.registration.prepare.anatomy import Anatomy, carried
+from dosevox.registration.prepare.contrast import correlation, local_contrast
+from dosevox.registration.prepare.reference import Reference
+from dosevox.registration.prepare.scans import reduced
+from dosevox.registration.prepare.template import Template
+
+_GAIN_OF_REFINING = 0.2
+
+
+def field_scores(template: Template, deformation: Deformation) -> dict[str, float]:
+    """Within the field: the share that folds, the SD of the log Jacobian, and the size ratio."""
+    least, mean = determinants(deformation.field)
+    cells = Grid(
+        least.shape, deformation.field_grid.affine @ Grid.aligned(least.shape, 1, 0.5).affine
+    )
+    inside = _field_on(template, cells)
+    if not inside.any():
+        inside = np.ones(least.shape, bool)
+    scale = float(np.linalg.det(deformation.matrix))
+    volumes = mean[inside].astype(float) * scale
+    logs = np.log(volumes[volumes > 0])
+    return {
+        "folded_share": float(np.mean(least[inside] * scale <= 0)),
+        "log_jacobian_sd": float(logs.std()) if logs.size else 0.0,
+        "volume_ratio": float(volumes.mean()),
+    }
+
+
+def texture_scores(reference: Reference, ct: Volume, deformation: Deformation) -> dict[str, float]:
+    """The correlation of the two CTs' contrast within tissue, and the share that is scanned."""
+    level = reference.texture
+    hu = deformation.warp(reduced(ct, float(level.grid.spacing_mm[0])), grid=level.grid).array
+    compared = ~np.isnan(level.contrast)
+    return {
+        "similarity": correlation(level.contrast, local_contrast(hu, with_air=False)),
+        "scanned_share": float(np.count_nonzero(compared & ~np.isnan(hu)) / max(compared.sum(), 1)),
+    }
+
+
+def orientation_scores(reference: Reference, patient: Anatomy, matrix: Array) -> dict[str, float]:
+    """How the coarse CTs agree under the affine, and how much better if the patient is flipped.
+
+    The deformable step can make a flipped chest look well registered, so it is left out here.
+    """
+    level = reference.levels[-1]
+    source = reduced(patient.ct, float(level.grid.spacing_mm[0]))
+
+    def agreement(own: Array) -> float:
+        hu = reslice(source, carried(level.grid, own), beyond=np.nan)
+        return correlation(level.contrast, local_contrast(hu))
+
+    plain, *flipped = map(agreement, flipped_affines(reference, patient, matrix))
+    refined = agreement(matrix)
+    # Odd contours spoil all three rough maps, and then their differences are only noise.
+    to_beat = max(plain, refined - _GAIN_OF_REFINING)
+    gains = {f"flip_gain_{axis}": own - to_beat for axis, own in zip("yz", flipped, strict=True)}
+    return {"affine_similarity": refined, **gains}
+
+
+def _field_on(template: Template, grid: Grid) -> Array:
+    field = Volume(template.field.astype(np.float32), template.grid)
+    return reslice(field, grid, beyond=np.nan) >= 0.5

@@ -1,0 +1,1 @@
+"""A study's results, in memory and as a folder."""

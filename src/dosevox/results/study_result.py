@@ -1,0 +1,196 @@
+"""A study's results, in memory and as a folder."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote
+
+from dosevox.core.errors import DosevoxError
+from dosevox.geometry.volume import Volume
+from dosevox.io.files import file_name, write_text
+from dosevox.io.summary import RESULTS_FORMAT, RESULTS_VERSION, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+Part = TypeVar("Part")
+
+SUMMARY_FILE = "summary.json"
+REPORT_FILE = "report.html"
+_IMAGE_FOLDERS = {
+    "maps": "maps",
+    "regions": "regions",
+    "template": "template",
+    "structures": "template/structures",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyResult:
+    """What a study found for one outcome. All of its images share one grid.
+
+    Attributes
+    ----------
+    summary : dict
+        The content of ``summary.json``.
+    maps, regions, template, structures : mapping of name to Volume
+        Statistical maps, significant regions, mean CTs, and the template's structures.
+    tables : mapping of name to pandas.DataFrame
+    models : mapping of name to dict
+        The content of each model file. ``dosevox.load_model`` opens the files.
+    folder : Path or None
+        Where the results were loaded from.
+    """
+
+    summary: Summary
+    maps: Mapping[str, Volume] = field(default_factory=dict)
+    regions: Mapping[str, Volume] = field(default_factory=dict)
+    template: Mapping[str, Volume] = field(default_factory=dict)
+    structures: Mapping[str, Volume] = field(default_factory=dict)
+    tables: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    models: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    folder: Path | None = None
+
+    @property
+    def outcomes(self) -> dict[str, "StudyResult"]:
+        """The results of the study's further outcomes, by name."""
+        if self.folder is None:
+            return {}
+        names = self.summary["other_outcomes"]
+        return {name: load_results(outcome_folder(self.folder, name)) for name in names}
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write everything but the report, with ``summary.json`` last."""
+        from dosevox.io.tables.files import write_table
+
+        root = Path(folder)
+        for part, subfolder in _IMAGE_FOLDERS.items():
+            for name, volume in getattr(self, part).items():
+                volume.save(root / subfolder / f"{file_name(name)}.nii.gz")
+        for name, table in self.tables.items():
+            write_table(table, root / "tables" / f"{file_name(name)}.csv")
+        for name, model in self.models.items():
+            _write_json(root / "models" / f"{file_name(name)}.json", model)
+        _write_json(root / SUMMARY_FILE, self.summary)
+
+    def plot(self, name: str = "tfce", *, ax: "Axes | None" = None) -> "Axes":
+        """Draw a map, a region or one of the report's figures onto a matplotlib axis."""
+        from dosevox.report.study.notebook import plot_result
+
+        return plot_result(self, name, ax=ax)
+
+    def _repr_html_(self) -> str:
+        from dosevox.report.study.notebook import result_html
+
+        return result_html(self)
+
+    def __repr__(self) -> str:
+        from dosevox.report.study.finding import finding_text
+
+        return finding_text(self.summary)
+
+
+def outcome_folder(results: Path, outcome: str) -> Path:
+    return results / "outcomes" / file_name(outcome)
+
+
+def load_results(folder: str | PathLike[str]) -> StudyResult:
+    """Open a results folder. Images and tables are read when they are first used."""
+    root = Path(folder)
+    images: dict[str, Any] = {
+        part: _Files(root / subfolder, ".nii.gz", _read_image)
+        for part, subfolder in _IMAGE_FOLDERS.items()
+    }
+    return StudyResult(
+        _read_summary(root / SUMMARY_FILE),
+        tables=_Files(root / "tables", ".csv", _read_table),
+        models=_Files(root / "models", ".json", _read_json),
+        folder=root,
+        **images,
+    )
+
+
+def without_nan(value: Any) -> Any:
+    """Plain JSON values, with null for numbers that are not finite."""
+    if isinstance(value, Mapping):
+        return {key: without_nan(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class _Files(Mapping[str, Part]):
+    def __init__(self, folder: Path, suffix: str, read: Callable[[Path], Part]) -> None:
+        paths = sorted(folder.absolute().glob(f"[!.]*{suffix}"))
+        self._paths = {unquote(path.name.removesuffix(suffix)): path for path in paths}
+        self._read = read
+        self._loaded: dict[str, Part] = {}
+
+    def __getitem__(self, name: str) -> Part:
+        if name not in self._loaded:
+            self._loaded[name] = self._read(self._paths[name])
+        return self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+def _read_image(path: Path) -> Volume:
+    from dosevox.io.images.formats import read_volume
+
+    return read_volume(path)
+
+
+def _read_table(path: Path) -> "pd.DataFrame":
+    from dosevox.io.tables.files import read_written_table
+
+    return read_written_table(path, text_columns=("patient_id", "structure"))
+
+
+def _write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(without_nan(value), indent=2, ensure_ascii=False) + "\n")
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise DosevoxError(
+            "This file of a finished study is missing or damaged.",
+            file=path,
+            fix="Give the results folder of a finished study, or run the study again.",
+        ) from error
+
+
+def _read_summary(path: Path) -> Summary:
+    summary: Any = _read_json(path)
+    if not isinstance(summary, dict) or summary.get("format") != RESULTS_FORMAT:
+        raise DosevoxError(
+            "This is not the summary of a study.",
+            file=path,
+            fix="Give a folder that dosevox run wrote.",
+        )
+    if summary["format_version"] > RESULTS_VERSION:
+        raise DosevoxError(
+            f"These results have format version {summary['format_version']}, and this release "
+            f"reads up to {RESULTS_VERSION}.",
+            file=path,
+            fix="Upgrade dosevox.",
+        )
+    return summary  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""Delineated structures: contours, masks, margins, set operations and names."""

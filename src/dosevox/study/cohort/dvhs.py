@@ -1,0 +1,145 @@
+"""DVHs in each patient's own anatomy, under the study's names and in its dose quantity."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+
+import numpy as np
+
+from dosevox.core.errors import DosevoxError, raise_problems
+from dosevox.dose.histogram import DVH, dvh
+from dosevox.dose.metrics import parse_metric
+from dosevox.structures.names import is_organ, is_target
+from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.cohort.source import PatientSource
+from dosevox.study.execution.spread import for_each_patient
+from dosevox.study.review.blunders import FULL_COVERAGE
+from dosevox.study.review.schedules import unchosen_quantity
+from dosevox.study.settings.inputs import EVERY_STRUCTURE
+from dosevox.study.settings.study import Study
+
+_BIN_GY = 0.01
+
+
+@dataclass(frozen=True)
+class Measured:
+    """By structure, the metrics and the reason why some are NaN; and what describes the dose."""
+
+    values: dict[str, dict[str, float]]
+    gaps: dict[str, str]
+    fractions: float | None
+    notes: list[str]
+
+
+def metric_column(structure: str, metric: str) -> str:
+    return f"{structure}_{metric}"
+
+
+def dvh_metrics(source: PatientSource, wanted: Mapping[str, Sequence[str]]) -> dict[str, float]:
+    """Metrics by column name. They are NaN for a structure that is absent or not fully covered."""
+    values = measure(source, wanted).values
+    return {
+        metric_column(name, metric): values.get(name, {}).get(metric, math.nan)
+        for name, metrics in wanted.items()
+        for metric in metrics
+    }
+
+
+def measure(
+    source: PatientSource,
+    wanted: Mapping[str, Sequence[str]],
+    *,
+    min_covered: float = FULL_COVERAGE,
+) -> Measured:
+    """The metrics of the named structures. The name "*" stands for all organs and targets."""
+    named = {name: metrics for name, metrics in wanted.items() if name != EVERY_STRUCTURE}
+    opened = source.open()
+    names = list(named)
+    if EVERY_STRUCTURE in wanted:
+        with source.named_in_errors():
+            others = source.naming.others(opened.structures())
+        names += source.naming.named
+        names += [name for name in others if is_organ(name) or is_target(name)]
+    structures = source.anatomy(dict.fromkeys(names), ct=False, opened=opened).structures
+
+    courses = source.courses(opened=opened)
+    fractions = source.fractions_of(courses)
+    dose = source.total(courses)
+    values = {}
+    gaps = {name: "it is missing or empty" for name in named if name not in structures}
+    for name, structure in structures.items():
+        histogram = physical = dvh(
+            dose, structure, fractions=fractions, quantity=source.dose_settings.dose_quantity
+        )
+        metrics = [*wanted.get(EVERY_STRUCTURE, ()), *named.get(name, ())]
+        per_fraction = {metric for metric in metrics if parse_metric(metric).per_fraction}
+        if per_fraction and source.dose_settings.is_converted:
+            physical = dvh(source.total(courses, physical=True), structure, fractions=fractions)
+        with source.named_in_errors():
+            values[name] = {
+                m: (physical if m in per_fraction else histogram).metric(m, min_covered=min_covered)
+                for m in metrics
+            }
+        if histogram.covered_share < min_covered:
+            gaps[name] = f"dose covers less than {min_covered:.0%} of it"
+    return Measured(values, gaps, fractions, list(opened.notes()))
+
+
+def cohort_dvhs(
+    study: Study | str | PathLike[str], structure: str, *, n_jobs: int | None = None
+) -> dict[str, DVH]:
+    """Each patient's DVH of one structure, by id, in the study's dose quantity.
+
+    Sides are the patients' own: nobody is mirrored. A patient who lacks the structure, or whose
+    dose does not cover it, is refused until the study file excludes them.
+    """
+    cohort = load_cohort(study, outcomes=False)
+    task = partial(_histogram, structure, cohort.study.features.min_covered)
+    problems = list(cohort.problems)
+    histograms, fractions = {}, {}
+    for patient, result in for_each_patient(task, cohort.sources, "DVHs", n_jobs=n_jobs).items():
+        if isinstance(result, DosevoxError):
+            problems += result.problems
+        else:
+            histograms[patient], fractions[patient] = result
+    raise_problems([*problems, *unchosen_quantity(fractions, cohort.study.dose)])
+    return histograms
+
+
+def _histogram(
+    name: str, min_covered: float, source: PatientSource
+) -> tuple[DVH, float | None] | DosevoxError:
+    try:
+        opened = source.open()
+        found = source.anatomy([name], ct=False, opened=opened).structures
+        courses = source.courses(opened=opened)
+        dose = source.total(courses)
+    except DosevoxError as error:
+        return error
+    cause = f"Structure '{name}' is missing or empty."
+    fix = "List its spelling under [structures], or exclude the patient."
+    if name in found:
+        fractions = source.fractions_of(courses)
+        quantity = source.dose_settings.dose_quantity
+        whole = dvh(dose, found[name], fractions=fractions, quantity=quantity)
+        if whole.covered_share >= min_covered:
+            return _binned(whole, name, source), fractions
+        cause = f"Dose covers only {whole.covered_share:.0%} of '{name}'."
+        fix = "Export the dose on a larger grid, or exclude the patient."
+    return DosevoxError(cause, fix=fix, patient=source.id, file=source.folder)
+
+
+def _binned(histogram: DVH, name: str, source: PatientSource) -> DVH:
+    """A DVH holds every voxel. A cohort of them keeps the mean dose of each narrow bin instead."""
+    bins = (np.maximum(histogram.doses_gy, 0) / _BIN_GY).astype(np.intp)
+    volumes = np.bincount(bins, histogram.volumes_cc)
+    sums = np.bincount(bins, histogram.volumes_cc * histogram.doses_gy)
+    used = volumes > 0
+    return DVH.from_samples(
+        np.append(sums[used] / volumes[used], np.nan),
+        np.append(volumes[used], histogram.volume_cc * histogram.uncovered_share),
+        name=name,
+        quantity=source.dose_settings.dose_quantity,
+    )

@@ -1,0 +1,196 @@
+"""The patients who take part in one outcome's analysis, with their values."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dosevox.clinical.covariates import code_covariates, coding_of, group_codes
+from dosevox.clinical.outcome import Kind, Outcome, read_outcome
+from dosevox.clinical.unknown_codes import CUSTOMARY_CODES, suspected_codes
+from dosevox.core.arrays import Array
+from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.core.gathering import gathering
+from dosevox.core.values import column_key, is_missing, label, to_numbers
+from dosevox.io.tables.files import find_column, find_columns
+from dosevox.study.settings.inputs import OutcomeSettings
+from dosevox.study.settings.study import Study
+
+UNKNOWN_CENTRE = "unknown"
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeRows:
+    """One outcome, for the patients of whom it and its covariates are known.
+
+    All arrays follow ``ids``. ``excluded`` says why each other listed patient is left out.
+    """
+
+    name: str
+    outcome: Outcome
+    table: pd.DataFrame
+    excluded: Mapping[str, str]
+    covariate_columns: tuple[str, ...] = ()
+    model_columns: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    strata_column: str | None = None
+    centre_column: str | None = None
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(self.table.index)
+
+    @property
+    def column(self) -> str:
+        return self.outcome.name
+
+    @property
+    def kind(self) -> Kind:
+        return self.outcome.kind
+
+    @property
+    def values(self) -> Array:
+        return self.outcome.values
+
+    @property
+    def time(self) -> Array | None:
+        return self.outcome.time
+
+    @property
+    def competing(self) -> Array | None:
+        return self.outcome.competing
+
+    @property
+    def covariates(self) -> Array | None:
+        """The coded covariates, one column per term."""
+        columns = self.covariate_table
+        return code_covariates(columns).matrix if self.covariate_columns else None
+
+    @property
+    def covariate_table(self) -> pd.DataFrame:
+        return self._typed(self.covariate_columns)
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """The columns that ``[model]`` names, which may have gaps."""
+        return self._typed(self.model_columns)
+
+    @property
+    def strata(self) -> Array | None:
+        return group_codes(self.table[self.strata_column])[0] if self.strata_column else None
+
+    @property
+    def centres(self) -> Array | None:
+        return centre_labels(self.table[self.centre_column]) if self.centre_column else None
+
+    def subset(self, ids: Iterable[str]) -> "OutcomeRows":
+        """Those of ``ids`` who take part, in the order given. The outcome must still vary."""
+        position = {patient: row for row, patient in enumerate(self.ids)}
+        rows = [position[patient] for patient in ids if patient in position]
+        outcome = self.outcome.take(rows)
+        outcome.require_variation()
+        return replace(self, outcome=outcome, table=self.table.iloc[rows])
+
+    def _typed(self, columns: tuple[str, ...]) -> pd.DataFrame:
+        """The columns, with categories marked as such even where they are numbers."""
+        table = self.table[list(columns)]
+        return table.astype({name: "category" for name in columns if name in self.categorical})
+
+
+def centre_labels(cells: Iterable[object]) -> Array:
+    codes, labels = group_codes(cells)
+    return np.array([*labels, UNKNOWN_CENTRE])[codes]
+
+
+def outcome_rows(
+    name: str,
+    settings: OutcomeSettings,
+    study: Study,
+    table: pd.DataFrame,
+    excluded: Mapping[str, str],
+) -> OutcomeRows:
+    """Read one outcome from the rows of the patients who are not excluded already."""
+    problems: list[Problem] = []
+    with gathering(problems):
+        outcome = _read(settings, study, table)
+    wanted = study.analysis.covariates if settings.covariates is None else settings.covariates
+    with gathering(problems):
+        groups = [study.analysis.strata, study.cohort.centre_column]
+        categorical = [*study.cohort.categorical, *filter(None, groups)]
+        find_columns(table, [*wanted, *study.model.columns, *categorical])
+        covariates, candidates, categories = (
+            tuple(dict.fromkeys(find_columns(table, names)))
+            for names in (wanted, study.model.columns, categorical)
+        )
+        strata, centre = (group and find_column(table, group) for group in groups)
+        for column in dict.fromkeys(covariates + candidates):
+            with gathering(problems):
+                _check_predictor(table[column], study, categorical=column in categories)
+    raise_problems(problems)
+
+    own = find_columns(table, filter(None, [settings.column, settings.time_column]))
+    if same := [column for column in own if column in covariates + candidates]:
+        raise DosevoxError(
+            f"Column '{same[0]}' is both the outcome and a covariate or predictor of it.",
+            fix="Remove it from the covariates and from [model] columns.",
+        )
+    gaps = {outcome.name: np.isnan(outcome.values)}
+    for column in filter(None, [*own[1:], *covariates, strata]):
+        gaps[column] = np.array([is_missing(cell) for cell in table[column]])
+    known = ~np.any(list(gaps.values()), axis=0)
+    reasons = {
+        table.index[row]: "missing " + ", ".join(column for column in gaps if gaps[column][row])
+        for row in np.flatnonzero(~known)
+    }
+    outcome = outcome.take(known)
+    outcome.require_variation()
+    return OutcomeRows(
+        name,
+        outcome,
+        table[known],
+        {**excluded, **reasons},
+        covariates,
+        candidates,
+        categories,
+        strata,
+        centre,
+    )
+
+
+def _read(settings: OutcomeSettings, study: Study, table: pd.DataFrame) -> Outcome:
+    column, *time = find_columns(table, filter(None, [settings.column, settings.time_column]))
+    keywords = settings.model_dump(exclude={"column", "time_column", "covariates"})
+    keywords["real_values"] += _real_values(column, study)
+    if time:
+        _refuse_codes(table[time[0]], study)
+        keywords |= {"time": table[time[0]], "time_name": time[0]}
+    return read_outcome(table[column], name=column, **keywords)
+
+
+def _real_values(column: str, study: Study) -> tuple[float, ...]:
+    stated = {column_key(name): values for name, values in study.cohort.real_values.items()}
+    return stated.get(column_key(column), ())
+
+
+def _check_predictor(cells: "pd.Series[float]", study: Study, *, categorical: bool) -> None:
+    if coding_of(str(cells.name), cells, categorical=categorical).levels is None:
+        _refuse_codes(cells, study)
+
+
+def _refuse_codes(cells: "pd.Series[float]", study: Study) -> None:
+    name = str(cells.name)
+    suspects = set(suspected_codes(to_numbers(cells, name=name))) - set(_real_values(name, study))
+    if codes := ", ".join(label(code) for code in CUSTOMARY_CODES if code in suspects):
+        raise DosevoxError(
+            f"In column '{name}', {codes} may be a code for unknown.",
+            fix=f'Under [cohort], set missing = {{"{name}" = [{codes}]}} if it is, or '
+            f'real_values = {{"{name}" = [{codes}]}} if it is a true value.',
+        )
+
+
+def guess_centre_column(table: pd.DataFrame) -> str | None:
+    # "Site" is absent on purpose: as often as not it is the tumour's.
+    pattern = r"(treatment|study)?(cent(re|er|rum)|hospital|institut(e|ion)|clinic)(id|name|code)?"
+    return next((name for name in table.columns if re.fullmatch(pattern, column_key(name))), None)

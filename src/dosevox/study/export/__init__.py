@@ -1,0 +1,1 @@
+"""Results for planning systems and for sharing."""

@@ -1,0 +1,186 @@
+"""Carry a study's regions back to each patient's own anatomy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.geometry.volume import Volume
+from dosevox.io.files import file_name
+from dosevox.registration.deformation import Deformation
+from dosevox.registration.mirroring import mirror_volume
+from dosevox.results.study_result import StudyResult, load_results
+from dosevox.study.anatomy.alignment import DEFORMATIONS
+from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.cohort.source import PatientSource
+from dosevox.study.execution.cache import Cache, file_digests
+from dosevox.study.execution.workers import Threads
+from dosevox.study.folder import ResultsFolder
+from dosevox.study.run import INDEX
+from dosevox.study.settings.study import Study
+
+Format = Literal["nifti", "rtstruct", "field"]
+_RUN_AGAIN = "Run the study again, which resumes, and then export."
+
+
+def export_regions(
+    results: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    format: Format = "nifti",
+    regions: Sequence[str] = (),
+    patients: Sequence[str] = (),
+    outcome: str | None = None,
+    n_jobs: int | None = None,
+) -> list[Path]:
+    """Write a finished study's regions in each patient's anatomy, and return the files.
+
+    Parameters
+    ----------
+    results
+        The results folder, with its cache. The patients' folders must be where they were.
+    out
+        A new or empty folder. It gets one folder per patient.
+    format
+        ``"nifti"``: a mask per region, on the CT's grid. ``"rtstruct"``: one structure set that
+        refers to the patient's DICOM CT. ``"field"``: the deformation itself, as an ITK field.
+    regions
+        By default those of the corrected tests that are not empty.
+    patients
+        By default everyone who was registered.
+    outcome
+        One of the study's further outcomes, in place of its first.
+    """
+    if format not in get_args(Format):
+        raise DosevoxError(f"There is no format '{format}'.", fix=_one_of(get_args(Format)))
+    folder, result, target = ResultsFolder(Path(results)), load_results(results), Path(out)
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise DosevoxError("This already exists.", file=target, fix="Give a new or empty folder.")
+    if (index := folder.cache.load(INDEX, folder.run_key or "")) is None:
+        raise DosevoxError(
+            "These results have no cache, which holds the deformations.",
+            file=results,
+            fix="Give the folder that dosevox run wrote, or run the study again.",
+        )
+    sources = _sources(Study(**result.summary["settings"]))
+    ids = list(dict.fromkeys(patients or index.values))
+    raise_problems(
+        Problem("This patient was not analysed, or their folder has moved.", _RUN_AGAIN, id)
+        for id in ids
+        if id not in index.values or id not in sources
+    )
+    chosen = {} if format == "field" else _chosen(_outcome(result, outcome), regions)
+    exporter = _Exporter(folder.cache, folder.run_key or "", index.values, chosen, format, target)
+    written: list[Path] = []
+    problems: list[Problem] = []
+    jobs = [sources[id] for id in ids]
+    for files, faults in Threads(n_jobs).map(exporter, jobs, "Exporting", task_bytes=2**31):
+        written += files
+        problems += faults
+    raise_problems(problems)
+    return written
+
+
+def _sources(study: Study) -> Mapping[str, PatientSource]:
+    for path in (study.cohort.patients, study.cohort.table):
+        if not path.exists():
+            raise DosevoxError(
+                "The study's inputs are no longer where they were when it ran.",
+                file=path,
+                fix="Run the study from its new place, which resumes, and then export.",
+            )
+    return load_cohort(study).sources
+
+
+def _one_of(names: Sequence[str]) -> str:
+    return f"Use one of: {', '.join(names)}."
+
+
+def _outcome(result: StudyResult, name: str | None) -> StudyResult:
+    if name is None or name == result.summary["outcome"]["column"]:
+        return result
+    if name not in result.outcomes:
+        known = [result.summary["outcome"]["column"], *result.outcomes]
+        raise DosevoxError(f"The study has no outcome '{name}'.", fix=_one_of(known))
+    return result.outcomes[name]
+
+
+def _chosen(result: StudyResult, names: Sequence[str]) -> dict[str, Volume]:
+    filled = [name for name, region in result.regions.items() if region.array.any()]
+    if absent := [name for name in names if name not in filled]:
+        raise DosevoxError(f"Region '{absent[0]}' is empty or unknown.", fix=_one_of(filled))
+    corrected = [name for name in result.summary["tests"] if name != "uncorrected"]
+    if not (names := names or [name for name in corrected if name in filled]):
+        raise DosevoxError(
+            "No corrected test found a region of more dose, so there is none to export.",
+            fix=f"Name another with --region. {_one_of(filled)}",
+        )
+    return {name: result.regions[name] for name in names}
+
+
+@dataclass(frozen=True)
+class _Exporter:
+    cache: Cache
+    run_key: str
+    index: Mapping[str, Any]
+    regions: Mapping[str, Volume]
+    format: Format
+    out: Path
+
+    def __call__(self, source: PatientSource) -> tuple[list[Path], tuple[Problem, ...]]:
+        try:
+            return self._write(source, self.out / file_name(source.id)), ()
+        except DosevoxError as error:
+            return [], error.of_patient(source.id).problems
+
+    def _write(self, source: PatientSource, folder: Path) -> list[Path]:
+        deformation = self._deformation(source)
+        if self.format == "field":
+            if source.mirrored:
+                raise DosevoxError(
+                    "This patient was mirrored, so the field does not lead to their own images.",
+                    fix="Export the regions as nifti or rtstruct, which undo the mirror.",
+                )
+            deformation.save(folder / "deformation.nii.gz")
+            return [folder / "deformation.nii.gz"]
+        shares = {name: deformation.unwarp(r, outside=0) for name, r in self.regions.items()}
+        if source.mirrored:
+            shares = {name: mirror_volume(share) for name, share in shares.items()}
+        if lost := [name for name, share in shares.items() if not (share.array >= 0.5).any()]:
+            raise DosevoxError(
+                f"Region {', '.join(lost)} fills no voxel of this CT: it is too small, or lies "
+                "beyond the scan.",
+                fix="Choose other regions with --region, or other patients with --patient.",
+            )
+        if self.format == "rtstruct":
+            from dosevox.io.dicom.rtstruct_writer import write_rtstruct
+
+            named = {f"dosevox_{name}": share for name, share in shares.items()}
+            write_rtstruct(named, source.folder, folder / "regions.dcm", options=source.options)
+            return [folder / "regions.dcm"]
+        files = {folder / f"{name}.nii.gz": share for name, share in shares.items()}
+        for path, share in files.items():
+            Volume(np.greater_equal(share.array, 0.5), share.grid).save(path)
+        return list(files)
+
+    def _deformation(self, source: PatientSource) -> Deformation:
+        then = self.index[source.id]
+        now = file_digests((source.folder / name for name in then["anatomy"]), source.folder)
+        if now != then["anatomy"] or source.mirrored != then["mirrored"]:
+            raise DosevoxError(
+                "The CT, the contours or the side have changed since the study ran.",
+                file=source.folder,
+                fix=_RUN_AGAIN,
+            )
+        try:
+            return Deformation.from_arrays(
+                self.cache.require(DEFORMATIONS, then["deformation"]).arrays
+            )
+        except DosevoxError:
+            # Without its index, the next run looks at every stage and not just at its inputs.
+            self.cache.forget(INDEX, self.run_key)
+            raise

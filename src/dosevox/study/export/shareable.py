@@ -1,0 +1,233 @@
+"""A copy of a study's results that may leave the hospital.
+
+It is built up from what is known to be safe. Whatever is not listed here stays behind.
+"""
+
+import json
+import re
+import tempfile
+from collections.abc import Collection, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, get_args
+
+import pandas as pd
+
+from dosevox.core.errors import DosevoxError
+from dosevox.io.files import PARTIAL_PREFIX
+from dosevox.io.summary import WHOLE_REGION
+from dosevox.report.study.document import write_report
+from dosevox.report.study.terms import structure_title
+from dosevox.results.study_result import StudyResult, load_results, outcome_folder
+from dosevox.structures.names import is_body, meaning_key
+from dosevox.study.settings.stages import Method
+
+_METHODS = get_args(Method)
+_REGIONS = {*_METHODS, *(f"{method}_less" for method in _METHODS), WHOLE_REGION}
+_MAPS = {
+    *("mean_dose", "mean_dose_event", "mean_dose_no_event", "dose_difference", "coverage"),
+    *("t", "tfce", "odds_ratio", "hazard_ratio", "slope", "score_z"),
+    *("selection_frequency", "peak_correlation"),
+    *(f"p_{method}" for method in _METHODS),
+}
+_TABLES = {
+    "clusters": "method direction cluster voxels volume_cc peak_t peak_p x_mm y_mm z_mm structures",
+    "group_dvhs": "region group dose_gy mean lower upper",
+    "null_maxima": " ".join(_METHODS),
+    "power": "odds_ratio_per_sd power median_dice median_share_of_structure "
+    "median_peak_distance_mm",
+    "registration_summary": "structure side guided score patients before_median before_min "
+    "before_max after_median after_min after_max wilcoxon_p",
+    "variants": "change value volume_cc global_p dice",
+}
+_SETTINGS = {
+    "outcome": "column time_column event_from continuous covariates",
+    "dose": "quantity alpha_beta_gy",
+    "registration": "structures guide spacing_mm engine open_ended template",
+    "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
+    "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed",
+    "model": "columns dvh selection",
+    "robustness": "method influence peak_correlation added_value resamples other_fwhm_mm "
+    "other_templates other_engine power_structure power_effects power_simulations",
+}
+_SUMMARY = "format format_version versions outcome tests models robustness other_outcomes"
+_REGISTRATION = (
+    "engine structures guide spacing_mm mirrored fwhm_mm fwhm_source folded_share_max retried "
+    "failed failure_outcome_p failure_outcome_test"
+)
+_ANALYSIS = (
+    "dose_quantity region tested_voxels tested_volume_cc constant_voxels permutations enumerated "
+    "folds search_permutations effect_map"
+)
+_REGION = "volume_cc less_dose_volume_cc least_p clusters mean_dose_gy mann_whitney_p"
+_FEWEST_PATIENTS = 3
+_NOTES_WITHHELD = "The full results hold remarks that are withheld here, as they may name patients."
+
+
+def export_shareable(results: str | PathLike[str], out: str | PathLike[str]) -> Path:
+    """Write a study's report, maps and models without ids, paths, dates, UIDs or patient rows.
+
+    Parameters
+    ----------
+    results
+        The results folder of a finished study.
+    out
+        A new or empty folder. It takes the study's further outcomes too.
+
+    Returns
+    -------
+    ``out``, which ``load_results`` can open.
+    """
+    result, target = load_results(results), Path(out)
+    try:
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise DosevoxError(
+                "This already exists, and what it holds would be shared with the results.",
+                file=target,
+                fix="Give a new or empty folder.",
+            )
+        parent = target.resolve().parent
+        parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=parent) as scratch:
+            copy = Path(scratch) / "copy"
+            folders = {outcome_folder(copy, name): each for name, each in result.outcomes.items()}
+            for folder, each in {copy: result, **folders}.items():
+                shared = shareable_result(each)
+                shared.save(folder)
+                write_report(shared, folder)
+            target.mkdir(exist_ok=True)
+            for part in copy.iterdir():
+                part.rename(target / part.name)
+    except OSError as error:
+        raise DosevoxError(
+            f"Cannot write this folder: {error.strerror or error}.",
+            file=target,
+            fix="Free some disk space or choose a writable place, then run again.",
+        ) from error
+    return target
+
+
+def shareable_result(result: StudyResult) -> StudyResult:
+    """The parts of one outcome's results that describe the cohort, and no single patient."""
+    structures = _common_structures(result)
+    titles = {structure_title(name, result.summary) for name in structures}
+    shared = StudyResult(
+        _summary(result.summary, structures),
+        maps=_only(result.maps, _MAPS),
+        regions=_only(result.regions, _REGIONS),
+        template=_only(result.template, "ct ct_before"),
+        structures=_only(result.structures, structures),
+        tables={
+            name: _table(table, _TABLES[name].split(), structures | titles)
+            for name, table in _only(result.tables, _TABLES).items()
+        },
+        models={
+            name: _model(model)
+            for name, model in _only(result.models, result.summary["models"]).items()
+        },
+    )
+    if not result.summary.get("shareable"):
+        _refuse_ids(shared, result)
+    return shared
+
+
+def _only(parts: Mapping[str, Any], allowed: str | Collection[str]) -> dict[str, Any]:
+    names = allowed.split() if isinstance(allowed, str) else allowed
+    return {name: parts[name] for name in parts if name in names}
+
+
+def _common_structures(result: StudyResult) -> set[str]:
+    """Those that the study names, and organs that most patients have.
+
+    Any other name may have been typed for one patient.
+    """
+    summary = result.summary
+    names = {*summary["registration"]["structures"], *(summary["analysis"]["region"] or [])}
+    if len(scored := result.tables.get("registration_summary", pd.DataFrame())):
+        # The template is not scored against itself.
+        most = max((summary["patients"]["analysed"] - 1) / 2, _FEWEST_PATIENTS)
+        names |= set(scored["structure"][scored["patients"] >= most])
+    return {name for name in names if not is_body(name)}
+
+
+def _summary(summary: Any, structures: set[str]) -> Any:
+    registration, analysis = summary["registration"], summary["analysis"]
+    template = _only(registration["template"], "kind kept") | {"patient": None}
+    return {
+        **_only(summary, _SUMMARY),
+        "shareable": True,
+        "settings": {
+            section: _only(keys, _SETTINGS[section])
+            for section, keys in _only(summary["settings"], _SETTINGS).items()
+        },
+        "patients": _only(summary["patients"], "listed analysed")
+        | {group: _withheld(summary["patients"][group]) for group in ("excluded", "kept")}
+        | {"notes": {}},
+        "registration": _only(registration, _REGISTRATION) | {"template": template},
+        "analysis": _only(analysis, _ANALYSIS)
+        | {"tested_share": _only(analysis["tested_share"], structures)},
+        "regions": {
+            name: _only(region, _REGION) | {"structures": _only(region["structures"], structures)}
+            for name, region in summary["regions"].items()
+        },
+        "notes": [_NOTES_WITHHELD] if summary["notes"] else [],
+    }
+
+
+def _withheld(patients: Collection[str]) -> dict[str, str]:
+    """As many entries, so that counts stay true."""
+    return {f"withheld {number}": "withheld" for number in range(1, len(patients) + 1)}
+
+
+def _table(table: pd.DataFrame, columns: list[str], structures: set[str]) -> pd.DataFrame:
+    def common_places(text: str) -> str:
+        places = text.split("; ")  # Each is a name and a share.
+        return "; ".join(place for place in places if place.rpartition(" ")[0] in structures)
+
+    shared = table.filter(items=columns)
+    if "structure" in shared:
+        shared = shared[shared["structure"].isin(structures)]
+    if "structures" in shared:
+        shared = shared.assign(structures=shared["structures"].fillna("").map(common_places))
+    return shared
+
+
+def _model(model: dict[str, Any]) -> dict[str, Any]:
+    """Model files are made to be shared, but their spellings of structures are the hospital's."""
+    if not (voxel := model.get("voxel")):
+        return model
+    spellings = {
+        name: [alias for alias in aliases if meaning_key(alias) == meaning_key(name)]
+        for name, aliases in voxel["reading"]["structures"].items()
+    }
+    return model | {"voxel": voxel | {"reading": voxel["reading"] | {"structures": spellings}}}
+
+
+def _refuse_ids(shared: StudyResult, original: StudyResult) -> None:
+    """Names of columns, categories and structures are kept, so make sure that none holds an id."""
+    ids = set(original.summary["patients"]["excluded"])
+    for name in ("registration", "region_doses"):
+        ids.update(original.tables.get(name, {}).get("patient_id", ()))
+    # Short ids, such as 7 or V20, are also parts of innocent names.
+    telling = [re.escape(id) for id in ids if len(id) >= (6 if id.isdigit() else 4)]
+    if not telling:
+        return
+    pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(telling)})(?![^\W_])", re.IGNORECASE)
+    content = [shared.summary, shared.models, list(shared.structures)]
+    for text in sorted(_texts(content)):
+        if found := pattern.search(text):
+            raise DosevoxError(
+                f"The name {json.dumps(text, ensure_ascii=False)} holds this patient's id.",
+                patient=found[0],
+                fix="Rename that column, category or structure, and run the study again.",
+            )
+
+
+def _texts(value: Any) -> set[str]:
+    """All keys and strings in JSON values, apart from a model's packed images."""
+    if isinstance(value, Mapping):
+        packed = ("anatomy", "regions") if "anatomy" in value else ()
+        return _texts([[key, item] for key, item in value.items() if key not in packed])
+    if isinstance(value, list | tuple):
+        return {text for item in value for text in _texts(item)}
+    return {value} if isinstance(value, str) else set()

@@ -1,0 +1,1 @@
+"""One table row of features per patient."""

@@ -1,0 +1,167 @@
+"""One table row per patient: DVH metrics, and PET metrics and radiomics on request."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.core.values import quoted
+from dosevox.io.tables.files import find_columns, table_suffix, write_table
+from dosevox.study.cohort.dvhs import metric_column
+from dosevox.study.cohort.folders import CACHE_SUFFIX
+from dosevox.study.execution.cache import Cache
+from dosevox.study.execution.spread import for_each_patient
+from dosevox.study.features.plan import FeaturePlan, plan_features
+from dosevox.study.features.tasks import FeatureTask, dvh_row, imaging_row
+from dosevox.study.review.cohort_structures import commonest_spellings, shared_notes
+from dosevox.study.review.schedules import QUANTITY_COLUMN, unchosen_quantity
+from dosevox.study.settings.inputs import EVERY_STRUCTURE
+from dosevox.study.settings.study import Study
+
+
+class FeatureWarning(UserWarning):
+    """A feature table has empty cells, lacks patients, or rests on a source with a note."""
+
+
+def extract_features(
+    study: Study | str | PathLike[str],
+    *,
+    out: str | PathLike[str] | None = None,
+    dvh: Mapping[str, Sequence[str]] | None = None,
+    pet: Mapping[str, Any] | None = None,
+    radiomics: Mapping[str, Any] | None = None,
+    dose: Mapping[str, Any] | None = None,
+    cache: str | PathLike[str] | None = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Measure each patient in their own anatomy, and join the result to the cohort's table.
+
+    Parameters
+    ----------
+    study
+        A study, its file, or a folder that holds one folder per patient.
+    out
+        A CSV or XLSX file to write.
+    dvh
+        Metrics by structure, in place of ``[features] dvh``. "*" stands for all organs and targets.
+        With no features asked for anywhere, they get the usual metrics.
+    pet, radiomics, dose
+        Keys that override those of ``[features.pet]``, ``[features.radiomics]`` and ``[dose]``.
+    cache
+        The folder from which a second call resumes. By default, beside ``out``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``attrs["notes"]`` says why cells are empty, and what to know of the sources, such as a
+        dose that is RBE-weighted. So does a ``FeatureWarning``.
+    """
+    if out is not None:
+        table_suffix(out)
+        cache = cache or Path(out).with_suffix(CACHE_SUFFIX)
+    changes = {"dvh": dvh, "pet": pet, "radiomics": radiomics}
+    plan = plan_features(study, changes, dose or {}, out)
+    settings = plan.settings
+    columns = settings.pet.columns if settings.pet else ()
+    supplied = plan.table[find_columns(plan.table, columns)].set_axis(list(columns), axis=1)
+    store = Cache(Path(cache)) if cache else None
+    tasks = {
+        patient: FeatureTask(source, settings, supplied.loc[patient].to_dict(), store)
+        for patient, source in plan.sources.items()
+    }
+    if settings.radiomics:
+        from dosevox.radiomics.extraction import require_mirp
+
+        require_mirp()
+
+    parts = [plan.table.loc[list(plan.sources)]]
+    remarks: dict[str, list[str]] = defaultdict(list)
+    if settings.dvh or (settings.radiomics and "dose" in settings.radiomics.images):
+        parts.append(pd.DataFrame({QUANTITY_COLUMN: plan.dose.label}, index=list(plan.sources)))
+    if settings.dvh:
+        parts.append(_dvh_table(tasks, plan, remarks, n_jobs))
+    raise_problems(plan.problems)
+    if settings.imaging_structures:
+        parts.append(_imaging_table(tasks, remarks, n_jobs))
+    table = pd.concat(parts, axis=1)
+    if "patient_id" in table or not table.columns.is_unique:
+        repeated = [*table.columns[table.columns.duplicated()]] or ["patient_id"]
+        raise DosevoxError(
+            f"The cohort's table already has columns named {quoted(repeated)}.",
+            fix="Rename or remove them there.",
+        )
+    table = table.copy().rename_axis("patient_id").reset_index()
+    notes = [*plan.notes, *shared_notes(remarks)]
+    table.attrs["notes"] = notes
+    if out is not None:
+        write_table(table, out)
+    if notes:
+        warnings.warn("\n".join(notes), FeatureWarning, stacklevel=2)
+    return table
+
+
+def _dvh_table(
+    tasks: Mapping[str, FeatureTask],
+    plan: FeaturePlan,
+    remarks: dict[str, list[str]],
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    rows, problems = _apart(for_each_patient(dvh_row, tasks, "DVH metrics", n_jobs=n_jobs))
+    problems += unchosen_quantity({p: row["fractions"] for p, row in rows.items()}, plan.dose)
+    named = [name for name in plan.settings.dvh if name != EVERY_STRUCTURE]
+    found = [name for row in rows.values() for name in row["values"]]
+    usual = commonest_spellings(found) | {name: name for name in named}
+    problems += [
+        Problem(
+            f"No patient has structure '{name}'.",
+            "Check its spelling, or list the files' spellings under [structures].",
+        )
+        for name in named
+        if rows and name not in found
+    ]
+    raise_problems([*plan.problems, *problems])
+
+    names = list(dict.fromkeys([*named, *sorted(usual.values())]))
+    if not names:
+        raise DosevoxError("No patient has an organ or target.", fix="Name the structures.")
+    cells = {}
+    for patient, row in rows.items():
+        own = {usual[name]: values for name, values in row["values"].items()}
+        cells[patient] = {metric_column(n, m): v for n in own for m, v in own[n].items()}
+        reasons = {name: "it is missing or empty" for name in names if name not in own}
+        for name, reason in (reasons | {usual[n]: why for n, why in row["gaps"].items()}).items():
+            remarks[patient].append(f"No dose metrics of '{name}', since {reason}")
+        remarks[patient] += row["notes"]
+    wanted = plan.settings.dvh
+    columns = [
+        metric_column(name, metric)
+        for name in names
+        for metric in dict.fromkeys([*wanted.get(EVERY_STRUCTURE, ()), *wanted.get(name, ())])
+    ]
+    return pd.DataFrame(list(cells.values()), index=list(cells), columns=columns, dtype=float)
+
+
+def _imaging_table(
+    tasks: Mapping[str, FeatureTask], remarks: dict[str, list[str]], n_jobs: int | None
+) -> pd.DataFrame:
+    # mirp is not thread-safe.
+    rows, problems = _apart(
+        for_each_patient(imaging_row, tasks, "Imaging features", n_jobs=n_jobs, thread_safe=False)
+    )
+    raise_problems(problems)
+    for patient, row in rows.items():
+        gaps = [f"No features of {what}, since {why}" for what, why in row["missing"].items()]
+        remarks[patient] += [*gaps, *row["notes"]]
+    return pd.DataFrame([row["values"] for row in rows.values()], index=list(rows), dtype=float)
+
+
+def _apart(results: Mapping[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+    """The rows of the patients who could be read, and the problems of the others."""
+    errors = {p: result for p, result in results.items() if isinstance(result, DosevoxError)}
+    rows = {patient: result for patient, result in results.items() if patient not in errors}
+    return rows, [problem for error in errors.values() for problem in error.problems]

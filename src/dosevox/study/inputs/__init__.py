@@ -1,1 +1,0 @@
-"""From a folder of patients and a table to a checked cohort."""

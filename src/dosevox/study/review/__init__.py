@@ -1,0 +1,1 @@
+"""The review of patients' files, before any is used."""

@@ -1,0 +1,48 @@
+"""The review of a study's inputs, on its own."""
+
+from os import PathLike
+from pathlib import Path
+
+from dosevox.core.errors import DosevoxError
+from dosevox.io.tables.files import read_table, table_suffix, write_table
+from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.execution.spread import for_each_patient
+from dosevox.study.review.patient_summary import patient_facts
+from dosevox.study.review.review import FINDING_COLUMNS, Review, review
+from dosevox.study.settings.study import Study
+
+
+def check_study(
+    study: Study | str | PathLike[str],
+    *,
+    out: str | PathLike[str] | None = None,
+    n_jobs: int | None = None,
+) -> Review:
+    """List every problem and likely blunder in a study's inputs, without registering.
+
+    Bad input is returned, not raised: see ``.problems``, ``.warnings`` and ``.table``. That table
+    is also written to ``out``, as CSV or XLSX.
+    """
+    if out is not None:
+        table_suffix(out)
+        _require_replaceable(Path(out))
+    try:
+        cohort = load_cohort(study)
+    except DosevoxError as error:
+        found = Review(error.problems, (), {}, (), (), None, {})
+    else:
+        facts = for_each_patient(patient_facts, cohort.sources, "Checking patients", n_jobs=n_jobs)
+        found = review(cohort, facts)
+    if out is not None:
+        write_table(found.table, out)
+    return found
+
+
+def _require_replaceable(out: Path) -> None:
+    """A slip of the hand must not replace the cohort's table, even if the study is unreadable."""
+    if out.is_file() and out.stat().st_size and tuple(read_table(out)) != FINDING_COLUMNS:
+        raise DosevoxError(
+            "This file exists, and is not an earlier check's table.",
+            file=out,
+            fix="Choose another name.",
+        )

@@ -1,0 +1,185 @@
+"""Everything that is wrong with a cohort, found before any of it is registered."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.core.gathering import gathering
+from dosevox.core.values import nearest
+from dosevox.registration.options import default_structures
+from dosevox.structures.names import is_body, is_organ
+from dosevox.study.cohort.cohort import Cohort
+from dosevox.study.cohort.design import plan_test
+from dosevox.study.review.blunders import blunders
+from dosevox.study.review.cohort_structures import shared_notes, take_census
+from dosevox.study.review.missing_structures import StructureNeeds
+from dosevox.study.review.schedules import unchosen_quantity
+
+if TYPE_CHECKING:
+    from dosevox.study.review.patient_summary import Facts
+
+FINDING_COLUMNS = ("severity", "patient_id", "file", "cause", "fix")
+
+
+@dataclass(frozen=True, repr=False)
+class Review:
+    """What a check of the inputs found.
+
+    Attributes
+    ----------
+    problems
+        These stop a run.
+    warnings
+        Likely blunders, and patients who are left out.
+    notes
+        By patient, what a reader of the results should know.
+    registration_structures
+        Those that the study names, or else the organs that all patients have.
+    structures, body
+        All structures that anyone has, under one name each, and which is the body outline.
+    volumes_cc
+        By patient and then by structure.
+    """
+
+    problems: tuple[Problem, ...]
+    warnings: tuple[Problem, ...]
+    notes: Mapping[str, list[str]]
+    registration_structures: tuple[str, ...]
+    structures: tuple[str, ...]
+    body: str | None
+    volumes_cc: Mapping[str, Mapping[str, float]]
+
+    def raise_problems(self) -> None:
+        raise_problems(self.problems)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row per problem, warning and note."""
+        found = {"problem": self.problems, "warning": self.warnings}
+        rows = [(kind, p.patient, p.file, p.cause, p.fix) for kind in found for p in found[kind]]
+        rows += [("note", p, "", note, "") for p, notes in self.notes.items() for note in notes]
+        return pd.DataFrame(rows, columns=list(FINDING_COLUMNS))
+
+    def __repr__(self) -> str:
+        lines = [f"Note: {note}" for note in shared_notes(self.notes)]
+        lines += [f"Problem: {problem}" for problem in self.problems]
+        lines += [f"Warning: {warning}" for warning in self.warnings]
+        counts = {"patient": self.volumes_cc, "problem": self.problems, "warning": self.warnings}
+        patients, *found = (f"{len(x)} {word}{'s' * (len(x) != 1)}" for word, x in counts.items())
+        return "\n".join([*lines, f"Checked {patients}: {' and '.join(found)}."])
+
+
+def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
+    """Judge a cohort by its patients' facts. This opens no file."""
+    study = cohort.study
+    census = take_census(facts, study.named_structures)
+    present = tuple(name for name, owners in census.items() if owners)
+    volumes: dict[str, dict[str, float]] = {patient: {} for patient in facts}
+    for name, owners in census.items():
+        for patient, own in owners.items():
+            volumes[patient][name] = own["volume_cc"]
+
+    problems = list(cohort.problems)
+    problems += [Problem(**problem) for own in facts.values() for problem in own["problems"]]
+    needs = StructureNeeds(cohort, facts, census)
+    guides = study.registration.structures or ()
+    if not guides and needs.readable:
+        # A patient without any organ is named below, and takes none from the others.
+        owned = [[*volumes[patient], *needs.unclear(patient)] for patient in needs.readable]
+        with gathering(problems):
+            guides = default_structures(names for names in owned if any(map(is_organ, names)))
+    needs.check(guides)
+    problems += [*needs.problems, *_fraction_problems(cohort, facts), *_setting_problems(cohort)]
+    problems += _design_problems(cohort)
+
+    warnings = [*cohort.warnings, *_left_out(cohort)]
+    warnings += [warning for warning in needs.warnings if warning not in problems]
+    warnings += blunders(cohort, facts, census)
+    notes = {p: [*own["notes"], *needs.notes.get(p, ())] for p, own in facts.items()}
+    return Review(
+        tuple(sorted(dict.fromkeys(problems), key=lambda problem: problem.patient)),
+        tuple(sorted(dict.fromkeys(warnings), key=lambda warning: warning.patient)),
+        {patient: remarks for patient, remarks in notes.items() if remarks},
+        tuple(guides),
+        present,
+        max(filter(is_body, present), key=lambda name: len(census[name]), default=None),
+        volumes,
+    )
+
+
+def _fraction_problems(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
+    settings = cohort.study.dose
+    fractions = {p: cohort.sources[p].fractions or own["fractions"] for p, own in facts.items()}
+    yield from unchosen_quantity(fractions, settings)
+    metrics = [metric for names in cohort.study.model.dvh.values() for metric in names]
+    per_fraction = []
+    if metrics:
+        from dosevox.dose.metrics import parse_metric
+
+        problems: list[Problem] = []
+        for metric in metrics:
+            with gathering(problems):
+                per_fraction += [metric] if parse_metric(metric).per_fraction else []
+        yield from problems
+    if not (settings.is_converted or per_fraction):
+        return
+    need = settings.label if settings.is_converted else per_fraction[0]
+    for patient, own in facts.items():
+        courses = own["course_fractions"]
+        folder = str(cohort.sources[patient].folder)
+        if len(courses) > 1 and None in courses and settings.is_converted:
+            cause = f"{need} needs the number of fractions of each plan that is summed."
+            yield Problem(cause, "Add their RTPLAN files.", patient, folder)
+        elif len(courses) > 1 and settings.is_converted and fractions[patient] != own["fractions"]:
+            cause = f"The study's number of fractions is not the sum of the plans' {courses}."
+            yield Problem(cause, "Correct it, or set delivered_fractions.", patient, folder)
+        elif own["max_dose_gy"] and not fractions[patient]:
+            cause = f"{need} needs the number of fractions, which is not known."
+            fix = "Add the RTPLAN, or give fractions_column or fractions under [dose]."
+            yield Problem(cause, fix, patient, folder)
+
+
+def _setting_problems(cohort: Cohort) -> Iterator[Problem]:
+    settings = cohort.study.registration
+    file = str(cohort.study.file or "")
+    template = settings.template_patient
+    if template is not None and template not in cohort.sources:
+        state = "is excluded" if template in cohort.excluded else "is not in the cohort"
+        near = nearest(template, cohort.sources)
+        fix = f"Name another patient, such as '{near}'." if near else "Name another patient."
+        yield Problem(f"[registration] template_patient '{template}' {state}.", fix, file=file)
+    if cohort.study.model.wanted:
+        from dosevox.ntcp.selection.named import steps_for
+
+        try:
+            steps_for(cohort.study.model.selection)
+        except DosevoxError as error:
+            yield from (Problem(f"[model] {p.cause}", p.fix, file=file) for p in error.problems)
+    for key, folder in (("atlas", settings.atlas), ("fields", settings.fields)):
+        if folder is not None and not folder.is_dir():
+            cause = f"The folder that [registration] {key} names does not exist."
+            yield Problem(cause, "Correct the path.", file=str(folder))
+
+
+def _design_problems(cohort: Cohort) -> list[Problem]:
+    """What the permutation test would refuse, such as collinear covariates."""
+    analysis = cohort.study.analysis
+    problems = []
+    for name, rows in cohort.outcomes.items():
+        found: list[Problem] = []
+        with gathering(found):
+            plan_test(rows, analysis)
+            plan_test(rows, analysis.for_repeats())
+        problems += [Problem(f"Outcome '{name}': {p.cause}", p.fix) for p in found]
+    return problems
+
+
+def _left_out(cohort: Cohort) -> Iterator[Problem]:
+    for name, rows in cohort.outcomes.items():
+        for patient, reason in rows.excluded.items():
+            if patient not in cohort.excluded:
+                cause = f"Excluded from outcome '{name}': {reason}."
+                yield Problem(cause, "Fill in the table, if the value is known.", patient)
