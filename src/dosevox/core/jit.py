@@ -1,15 +1,24 @@
 """The one way in which kernels are compiled."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+
+from dosevox.core.numba_internals import cache_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums vectorise, and keeps NaN and infinity meaningful, which full fastmath does not.
 REORDER = frozenset({"reassoc", "contract", "nsz", "arcp"})
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (dosevox[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
@@ -22,8 +31,30 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
     def compile_lazily(function: Function) -> Function:
         compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        with contextlib.suppress(RuntimeError):  # Raised when no cache folder is writable.
-            compiled.enable_caching()
+        if compiled is not function:  # NUMBA_DISABLE_JIT leaves the function as it is.
+            with contextlib.suppress(RuntimeError):  # Raised when no cache folder is writable.
+                cache_on_disk(compiled, _source_digest(Path(function.__code__.co_filename)))
         return cast(Function, compiled)
 
     return compile_lazily
+
+
+@cache
+def _source_digest(file: Path) -> str:
+    """A digest of a module and of all ours that it imports, whose code its kernels may hold."""
+    files, waiting = {file}, [file]
+    while waiting:
+        new = _imported_files(waiting.pop()) - files
+        files |= new
+        waiting += new
+    return hashlib.sha256(b"".join(sorted(map(Path.read_bytes, files)))).hexdigest()
+
+
+@cache
+def _imported_files(file: Path) -> set[Path]:
+    modules = [
+        _ROOT.joinpath(*module.decode().split("."), name.decode())
+        for module, names in _IMPORT.findall(file.read_bytes())
+        for name in (b"", *re.findall(rb"\w+", names))  # A name may be a module itself.
+    ]
+    return {path for module in modules if (path := module.with_suffix(".py")).is_file()}
