@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from dosevox.clinical.kinds import Kind, OutcomeKind, outcome_kind
 from dosevox.clinical.unknown_codes import suspected_codes, without_codes
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import UNKNOWN_WORDS, category, label, number, quoted, to_numbers, yes_no
-
-Kind = Literal["binary", "continuous", "survival"]
 
 _MOST_GRADES = 10
 _WHERE = "(a key of the outcome in study.toml, a keyword in Python, or a command's option)"
@@ -30,6 +29,17 @@ class Outcome:
     values: Array
     time: Array | None = None
     competing: Array | None = None
+
+    @property
+    def traits(self) -> OutcomeKind:
+        return outcome_kind(self.kind)
+
+    @property
+    def follow_up(self) -> Array:
+        """The time of an outcome that must have one."""
+        if self.time is None:
+            raise DosevoxError(f"Outcome '{self.name}' has no time.", fix="Name its time column.")
+        return self.time
 
     @property
     def known(self) -> Array:
@@ -54,7 +64,7 @@ class Outcome:
         state = "the event" if values[0] else "no event"
         raise DosevoxError(
             f"Outcome '{self.name}' has only one value: all {values.size} patients have "
-            f"{label(values[0]) if self.kind == 'continuous' else state}.",
+            f"{state if self.traits.has_events else label(values[0])}.",
             fix="Check the column and its coding: the outcome must differ between patients.",
         )
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from dosevox.clinical.covariates import code_covariates, group_codes
-from dosevox.clinical.outcome import Kind, Outcome, read_outcome
+from dosevox.clinical.kinds import Kind
+from dosevox.clinical.outcome import Outcome, read_outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import is_missing, label, number, quoted, to_numbers, yes_no
-from dosevox.regression.cox import cox_regression
-from dosevox.regression.logistic import logistic_regression
+from dosevox.regression.adjustment import Adjustment, unexplained
+from dosevox.regression.families import family_of
 
 MOST_PATIENTS = 20_000
 # Residuals share one distribution only among patients of like risk. Blocks of this size keep the
@@ -22,28 +23,17 @@ _MOST_GRADES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Design(Adjustment):
     """What a test needs to know besides the dose. Every array has a row per patient.
 
     Attributes
     ----------
-    outcome : Outcome
-    covariates : numpy.ndarray
-        The coded covariates, centred and scaled.
-    strata : numpy.ndarray
-        The number of each patient's stratum.
-    basis : numpy.ndarray
-        Orthonormal columns that span the strata and the covariates.
     residuals : numpy.ndarray
         Of the null model: linear, logistic, or Cox's martingale residuals.
     blocks : numpy.ndarray
         Residuals are shuffled only among patients with the same number.
     """
 
-    outcome: Outcome
-    covariates: Array
-    strata: Array
-    basis: Array
     residuals: Array
     blocks: Array
 
@@ -86,8 +76,8 @@ def build_design(
     basis = _basis(codes, matrix, names)
     matrix = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
     _refuse_copies(response, matrix, names)
-    residuals, predictor = _null_model(response, codes, matrix, basis)
-    if np.linalg.norm(_rest(residuals, basis)) < 1e-4 * np.linalg.norm(
+    residuals, predictor, _ = family_of(response).fit(Adjustment(response, matrix, codes, basis))
+    if np.linalg.norm(unexplained(residuals, basis)) < 1e-4 * np.linalg.norm(
         response.values - response.values.mean() * (time is None)
     ):
         raise DosevoxError(
@@ -194,7 +184,7 @@ def _basis(strata: Array, covariates: Array, names: list[str]) -> Array:
         if np.ptp(column) <= 1e-12 * abs(column).max():
             raise _constant(name)
         centred = column - column.mean()
-        rest = _rest(_rest(centred, basis), basis)
+        rest = unexplained(unexplained(centred, basis), basis)
         if np.linalg.norm(rest) < _NEGLIGIBLE * np.linalg.norm(centred):
             others = ["the strata"] * bool(strata.any()) + [f"'{term}'" for term in names[:index]]
             raise DosevoxError(
@@ -203,10 +193,6 @@ def _basis(strata: Array, covariates: Array, names: list[str]) -> Array:
             )
         basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
     return basis
-
-
-def _rest(values: Array, basis: Array) -> Array:
-    return values - basis @ (values @ basis)
 
 
 def _refuse_copies(outcome: Outcome, covariates: Array, names: list[str]) -> None:
@@ -219,25 +205,6 @@ def _refuse_copies(outcome: Outcome, covariates: Array, names: list[str]) -> Non
                 f"Covariate '{name}' equals the {what}, which leaves nothing to test.",
                 fix="Leave it out of the covariates.",
             )
-
-
-def _null_model(
-    outcome: Outcome, strata: Array, covariates: Array, basis: Array
-) -> tuple[Array, Array]:
-    """The residuals and the linear predictor of the model without dose."""
-    values = outcome.values
-    if outcome.time is not None:
-        cox = cox_regression(covariates, outcome.time, values, strata=strata)
-        return cox.martingale_residuals, cox.linear_predictor
-    if not covariates.size:
-        means = np.bincount(strata, values) / np.bincount(strata)
-        return values - means[strata], np.zeros(len(values))
-    if outcome.kind == "continuous":
-        residuals = _rest(values, basis)
-        return residuals, values - residuals
-    others = strata[:, None] == np.arange(1, strata.max() + 1)
-    logistic = logistic_regression(np.column_stack([others, covariates]), values)
-    return values - logistic.fitted, logistic.linear_predictor
 
 
 def _blocks(strata: Array, predictor: Array) -> Array:

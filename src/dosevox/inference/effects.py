@@ -9,18 +9,11 @@ from threadpoolctl import threadpool_limits
 from dosevox.core.arrays import Array
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
-from dosevox.inference.design import Design, build_design
+from dosevox.inference.design import build_design
 from dosevox.inference.prepared import Prepared, prepare
-from dosevox.inference.voxel_fits import (
-    Model,
-    generalised_linear,
-    maximise,
-    newton_step,
-    proportional_hazards,
-)
-from dosevox.regression.cox_likelihood import risk_sets
+from dosevox.regression.batched import maximise, newton_step
+from dosevox.regression.families import family_of
 
-EFFECT_MAP = {"binary": "odds_ratio", "survival": "hazard_ratio", "continuous": "slope"}
 _DOSES_PER_FIT = 50_000  # The arrays of one fit stay in cache.
 
 
@@ -59,8 +52,8 @@ def mean_maps(prepared: Prepared) -> dict[str, Array]:
     continuous outcome the groups are its upper and lower halves. None is adjusted for covariates.
     """
     values, matrix, whole = prepared.design.outcome.values, prepared.matrix, prepared.whole
-    continuous = prepared.design.kind == "continuous"
-    upper = values > (np.median(values) if continuous else 0)
+    has_events = prepared.design.outcome.traits.has_events
+    upper = values > (0 if has_events else np.median(values))
     if not upper.any():
         upper = values == values.max()
     sums, counts = np.zeros((2, whole.voxels)), np.zeros((2, whole.voxels), np.int32)
@@ -72,7 +65,7 @@ def mean_maps(prepared: Prepared) -> dict[str, Array]:
     with np.errstate(invalid="ignore"):
         (low, high), mean = sums / counts, sums.sum(axis=0) / counts.sum(axis=0)
     maps = {"mean_dose": mean, "dose_difference": high - low}
-    if not continuous:
+    if has_events:
         maps |= {"mean_dose_event": high, "mean_dose_no_event": low}
     return {name: whole.expand(voxels.astype(np.float32)) for name, voxels in maps.items()}
 
@@ -84,8 +77,8 @@ def effect_maps(prepared: Prepared, *, n_jobs: int | None = None) -> dict[str, A
     ``score_z``, the model's signed score statistic. A ratio is NaN where it has no finite estimate.
     """
     design, matrix = prepared.design, prepared.matrix
-    model, null = _null_fit(design)
-    terms = len(null)
+    kind, model = design.outcome.traits, family_of(design.outcome).batched(design)
+    null, terms = model.without_dose(design.patients), model.terms
 
     def fit(columns: Array) -> Array:
         spread = 1 / (matrix.scale[columns] * np.sqrt(design.patients))
@@ -95,11 +88,11 @@ def effect_maps(prepared: Prepared, *, n_jobs: int | None = None) -> dict[str, A
         dose[unknown], known = 0, 1.0 - unknown
         start = np.tile(null, (len(columns), 1))
         with np.errstate(all="ignore"):
-            at = model(dose, known, start)
+            at = model.at(dose, known, start)
             if unknown.any():
                 refitted = maximise(model, dose, known, start, at, terms - 1)
                 start = np.where(np.isnan(refitted), start, refitted)
-                at = model(dose, known, start)
+                at = model.at(dose, known, start)
             step = newton_step(at, terms)
             z = np.sign(step[:, -1]) * np.sqrt(abs((step * at.score).sum(axis=1)))
             return np.array([maximise(model, dose, known, start, at, terms)[:, -1] / spread, z])
@@ -110,29 +103,10 @@ def effect_maps(prepared: Prepared, *, n_jobs: int | None = None) -> dict[str, A
         fitted = thread_map(fit, parts, n_jobs=n_jobs)
         per_gy, z = np.hstack(list(track(fitted, "Fitting each voxel", total=len(parts))))
     with np.errstate(over="ignore"):
-        if design.kind == "continuous":
-            maps = {"slope": per_gy * design.outcome.values.std()}
-        else:
-            maps = {EFFECT_MAP[design.kind]: np.exp(per_gy), "score_z": z}
+        maps = {kind.effect_map: per_gy * model.unit}
+        if kind.effect_is_ratio:
+            maps = {kind.effect_map: np.exp(per_gy), "score_z": z}
         singles = {name: voxels.astype(np.float32) for name, voxels in maps.items()}
     return {
         name: prepared.space.expand(np.where(np.isinf(v), np.nan, v)) for name, v in singles.items()
     }
-
-
-def _null_fit(design: Design) -> tuple[Model, Array]:
-    """The model, and its coefficients without dose."""
-    values, time = design.outcome.values, design.outcome.time
-    if time is not None:
-        model = proportional_hazards(design, risk_sets(time, values == 1, design.strata, "efron"))
-        start = np.zeros((1, design.covariates.shape[1] + 1))
-    else:
-        standardised = (
-            values if design.kind == "binary" else (values - values.mean()) / values.std()
-        )
-        model = generalised_linear(design, standardised)
-        start = np.zeros((1, design.basis.shape[1] + 1))
-    dose, known = np.zeros((design.patients, 1)), np.ones((design.patients, 1))
-    with np.errstate(all="ignore"):
-        at = model(dose, known, start)
-        return model, maximise(model, dose, known, start, at, start.size - 1)[0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dosevox.clinical.outcome import Kind
+from dosevox.clinical.kinds import Kind
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError

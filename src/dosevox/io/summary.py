@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from dosevox.clinical.kinds import Kind
+
 RESULTS_FORMAT = "dosevox-results"
 RESULTS_VERSION = 1
 # Beside the methods, these name a region and models.
@@ -20,7 +22,7 @@ class OutcomeSummary(TypedDict):
     name: str
     column: str
     event_from: float | None
-    kind: Literal["binary", "continuous", "survival"]
+    kind: Kind
     events: int | None
     covariates: list[str]
     strata: str | None

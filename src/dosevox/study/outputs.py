@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dosevox.clinical.kinds import outcome_kind
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
-from dosevox.inference.effects import EFFECT_MAP
 from dosevox.io.summary import (
     RESULTS_FORMAT,
     RESULTS_VERSION,
@@ -129,7 +129,7 @@ def _outcome(run: Run, patients: OutcomeRows) -> OutcomeSummary:
         column=patients.column,
         event_from=run.study.all_outcomes[patients.name].event_from,
         kind=patients.kind,
-        events=None if patients.kind == "continuous" else int(patients.values.sum()),
+        events=int(patients.values.sum()) if patients.outcome.traits.has_events else None,
         covariates=list(patients.covariate_columns),
         strata=patients.strata_column,
     )
@@ -172,5 +172,5 @@ def _analysis(run: Run, finding: Finding) -> AnalysisSummary:
         enumerated=test.enumerated,
         folds=len(finding.modelling.folds.features),
         search_permutations=settings.for_repeats().permutations,
-        effect_map=EFFECT_MAP[test.kind],
+        effect_map=outcome_kind(test.kind).effect_map,
     )

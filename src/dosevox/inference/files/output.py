@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from dosevox.clinical.kinds import KINDS
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
-from dosevox.inference.effects import EFFECT_MAP
 from dosevox.inference.options import METHODS
 from dosevox.inference.result import PermutationTest
 from dosevox.io.files import write_text
@@ -20,7 +20,7 @@ from dosevox.results.study_result import SUMMARY_FILE, without_nan
 
 FORMAT = {"format": "dosevox-test", "format_version": 1}
 _MAPS = (
-    *("t", "coverage", "score_z", "dose_difference", *EFFECT_MAP.values()),
+    *("t", "coverage", "score_z", "dose_difference", *(kind.effect_map for kind in KINDS.values())),
     *(f"mean_dose{group}" for group in ("", "_event", "_no_event")),
     *(prefix + method for method in METHODS for prefix in ("", "p_")),
 )

@@ -9,15 +9,9 @@ from dosevox.report.study import terms
 from dosevox.report.study.references import Citations
 from dosevox.report.wording import count, join_words, number, percent
 
-_KINDS = {"binary": "binary", "continuous": "continuous", "survival": "a time to event"}
 _ENGINES = {
     "demons": "multi-resolution log-domain diffeomorphic demons",
     "elastix": "B-splines with a bending penalty in elastix",
-}
-_STATISTICS = {
-    "binary": "the two-sample t statistic",
-    "continuous": "the t statistic of the linear regression of the outcome on dose",
-    "survival": "a Cox score statistic, from the correlation of dose with martingale residuals",
 }
 _CHANGES = {"fwhm": "other smoothing", "template": "other templates", "engine": "another engine"}
 _ALTERNATIVES = {
@@ -45,7 +39,7 @@ def _cohort(summary: Summary, cite: Citations) -> Iterator[str]:
     patients, outcome = summary["patients"], summary["outcome"]
     version = summary["versions"]["dosevox"]
     yield f"A voxel-based analysis {cite('voxel_based')} was carried out with dosevox {version}."
-    yield f"The outcome, “{outcome['column']}”, was {_KINDS[outcome['kind']]}."
+    yield f"The outcome, “{outcome['column']}”, was {terms.kind(summary).description}."
     if (grade := outcome["event_from"]) is not None:
         yield f"A value of {grade:g} or more was an event."
     yield f"It was analysed in {terms.analysed(summary)}."
@@ -116,9 +110,8 @@ def _dose(summary: Summary) -> Iterator[str]:
 def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     outcome, analysis = summary["outcome"], summary["analysis"]
     settings = summary["settings"]["analysis"]
-    statistic = _STATISTICS[outcome["kind"]]
-    if outcome["kind"] == "binary" and (outcome["covariates"] or outcome["strata"]):
-        statistic = "a t statistic, from the correlation of dose with logistic residuals"
+    kind, adjusted = terms.kind(summary), outcome["covariates"] or outcome["strata"]
+    statistic = kind.adjusted_statistic if adjusted else kind.statistic
     yield f"In each voxel we computed {statistic}."
     if covariates := join_words(outcome["covariates"]):
         yield (
@@ -152,15 +145,13 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
 
 
 def _models(summary: Summary, cite: Citations) -> Iterator[str]:
-    kind, analysis = summary["outcome"]["kind"], summary["analysis"]
-    if kind == "binary":
-        model = (
-            "compared between the groups by the Mann-Whitney test, and entered in a Firth logistic "
-            f"regression {cite('firth')}, scored by the area under the ROC curve (AUC)"
-        )
-    else:
-        regression = f"Cox regression {cite('cox')}" if kind == "survival" else "linear regression"
-        model = f"entered in a {regression}, scored by the concordance index {cite('harrell')}"
+    kind, analysis = terms.kind(summary), summary["analysis"]
+    compared = "compared between the groups by the Mann-Whitney test, and " * kind.two_groups
+    regression = kind.regression + (f" {cite(kind.reference)}" if kind.reference else "")
+    score = "the area under the ROC curve (AUC)"
+    if kind.score == "c_index":
+        score = f"the concordance index {cite('harrell')}"
+    model = f"{compared}entered in a {regression}, scored by {score}"
     yield (
         "Each patient's mean dose in each significant region, and in the whole analysis region, "
         f"was {model}. Since a region is selected on the outcome, tests and effect sizes taken "

@@ -67,7 +67,7 @@ def model_sections(summary: Summary) -> list[Section]:
             blocks.append(Note(f"In the names of DVH metrics, {side} stands for ipsilateral."))
         for part in _detail_parts(details, name, summary):
             blocks += [Heading(part.title.removeprefix(f"{name}: ")), *part.blocks]
-        if name != COMBINED and summary["outcome"]["kind"] == "binary":
+        if name != COMBINED and terms.kind(summary).two_groups:
             # The tables above hold this model's main figures already.
             open_ = [block for block in blocks if isinstance(block, Note | Chart)]
             folded = [block for block in blocks if not isinstance(block, Note | Chart)]
@@ -78,7 +78,7 @@ def model_sections(summary: Summary) -> list[Section]:
 
 
 def _detail_parts(details: Mapping[str, Any], name: str, summary: Summary) -> list[Section]:
-    if summary["outcome"]["kind"] == "survival":
+    if terms.kind(summary).timed:
         from dosevox.report.survival.sections import survival_sections
 
         return survival_sections(details, name=name)

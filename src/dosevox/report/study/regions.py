@@ -61,7 +61,7 @@ def _dose_table(summary: Summary) -> Table:
         for group, heading in terms.groups(summary).items():
             doses = region["mean_dose_gy"].get(group)
             row[f"{heading} (Gy)"] = doses and interval(doses["median"], doses["min"], doses["max"])
-        if summary["outcome"]["kind"] == "binary":
+        if terms.kind(summary).two_groups:
             row["Mann-Whitney p"] = region["mann_whitney_p"]
         rows.append(row)
     return Table(
@@ -101,7 +101,7 @@ def _dose_chart(result: StudyResult, region: str) -> Chart:
     def draw(ax: "Axes") -> None:
         table = result.tables["region_doses"]
         dots: dict[str, Any] = {"linestyle": "", "marker": "o", "ms": 4, "mew": 0, "alpha": 0.6}
-        if summary["outcome"]["kind"] == "continuous":
+        if not terms.kind(summary).has_events:
             ax.plot(table[region], table["outcome"], **dots)
             ax.set(xlabel=axis, ylabel=summary["outcome"]["column"])
             return
@@ -113,7 +113,7 @@ def _dose_chart(result: StudyResult, region: str) -> Chart:
         ax.set_xticks([0, 1], list(terms.groups(summary).values()))
         ax.set(ylabel=axis, xlim=(-0.6, 1.6))
 
-    medians = "" if summary["outcome"]["kind"] == "continuous" else ", with the groups' medians"
+    medians = ", with the groups' medians" * terms.kind(summary).has_events
     caption = f"Each patient's mean dose in the {terms.region_phrase(region)}{medians}."
     return Chart("region_doses", caption, draw, (4.6, 3.2))
 

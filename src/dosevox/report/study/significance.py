@@ -27,10 +27,12 @@ def map_blocks(scene: Scene) -> list[Block]:
     summary = scene.result.summary
     level = f"p ≤ {terms.alpha(summary):g}"
     layout = SliceRows(scene.aspects(["coronal"] * 3), rows=2, bars=3)
+    kind = terms.kind(summary)
     above = (
-        "mean dose, the difference between patients above and below the median outcome, and slope"
-        if summary["outcome"]["kind"] == "continuous"
-        else "mean dose of the patients with and without the event, and their difference"
+        "mean dose of the patients with and without the event, and their difference"
+        if kind.has_events
+        else "mean dose, the difference between patients above and below the median outcome, and "
+        + kind.effect_title.lower()
     )
     blocks: list[Block] = [
         Panels(
@@ -122,8 +124,8 @@ def _test_table(summary: Summary) -> Table:
 def _draw_overview(scene: Scene, layout: SliceRows, figure: "Figure") -> None:
     summary = scene.result.summary
     doses = ["mean_dose_event", "mean_dose_no_event", "dose_difference"]
-    if summary["outcome"]["kind"] == "continuous":
-        doses = ["mean_dose", "dose_difference", "slope"]
+    if not (kind := terms.kind(summary)).has_events:
+        doses = ["mean_dose", "dose_difference", kind.effect_map]
     names = [*doses, "p_max_t", "p_tfce", "p_uncorrected"]
     for letter, name, ax in zip("abcdef", names, layout.axes(figure), strict=True):
         layer = map_layer(scene.result, name)

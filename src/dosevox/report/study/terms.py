@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dosevox.clinical.kinds import OutcomeKind, outcome_kind
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
 from dosevox.report.wording import count, join_words
 from dosevox.structures.names import side_of, without_side
@@ -106,6 +107,10 @@ def analysis_region(summary: Summary) -> str:
     return structure_titles(names, summary) if names else "the registered part of the body"
 
 
+def kind(summary: Summary) -> OutcomeKind:
+    return outcome_kind(summary["outcome"]["kind"])
+
+
 def outcome(summary: Summary) -> str:
     column, grade = summary["outcome"]["column"], summary["outcome"]["event_from"]
     return f"“{column}”" if grade is None else f"“{column}” of {grade:g} or more"
@@ -113,13 +118,12 @@ def outcome(summary: Summary) -> str:
 
 def harm(summary: Summary) -> str:
     """What a positive statistic ties more dose to."""
-    lead = {"binary": "", "continuous": "a higher ", "survival": "an earlier "}
-    return lead[summary["outcome"]["kind"]] + outcome(summary)
+    return kind(summary).worse + outcome(summary)
 
 
 def groups(summary: Summary) -> dict[str, str]:
     """The titles of the groups whose doses are compared, by their key in the results."""
-    if summary["outcome"]["kind"] == "continuous":
+    if not kind(summary).has_events:
         return {"all": "All patients"}
     return {"event": "With the event", "no_event": "Without the event"}
 
@@ -133,16 +137,15 @@ def analysed(summary: Summary) -> str:
 
 
 def score_title(summary: Summary) -> str:
-    return "AUC" if summary["outcome"]["kind"] == "binary" else "C-index"
+    return kind(summary).score_title
 
 
 def scores(summary: Summary, model: str) -> tuple[float | None, float | None]:
     """A model's validated and apparent AUC or C-index."""
     entry: Mapping[str, Any] = summary["models"].get(model, {})
-    key = "auc" if summary["outcome"]["kind"] == "binary" else "c_index"
+    key = kind(summary).score
     return entry.get(f"{key}_validated"), entry.get(f"{key}_apparent")
 
 
 def effect_title(summary: Summary) -> str:
-    titles = {"binary": "Odds ratio", "continuous": "Slope", "survival": "Hazard ratio"}
-    return f"{titles[summary['outcome']['kind']]} per Gy"
+    return f"{kind(summary).effect_title} per Gy"

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dosevox.clinical.covariates import code_covariates, coding_of, group_codes
-from dosevox.clinical.outcome import Kind, Outcome, read_outcome
+from dosevox.clinical.kinds import Kind
+from dosevox.clinical.outcome import Outcome, read_outcome
 from dosevox.clinical.unknown_codes import CUSTOMARY_CODES, suspected_codes
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems

@@ -5,13 +5,14 @@
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.inference.design import Design
-from dosevox.regression.cox_likelihood import RiskSets
+from dosevox.regression.adjustment import Adjustment
+from dosevox.regression.cox_likelihood import RiskSets, risk_sets
 
 _MOST_STEPS = 50
 _RIDGE = 1e-12  # Holds still a term that the voxel's patients say nothing about.
@@ -23,7 +24,21 @@ class Derivatives(NamedTuple):
     information: Array
 
 
-Model = Callable[[Array, Array, Array], Derivatives]
+@dataclass(frozen=True)
+class Model:
+    """A log likelihood of (dose, known, coefficients). ``unit`` is that of its coefficients."""
+
+    at: Callable[[Array, Array, Array], Derivatives]
+    terms: int
+    unit: float = 1.0
+
+    def without_dose(self, patients: int) -> Array:
+        """The best coefficients while the dose's is held at 0."""
+        dose, known = np.zeros((patients, 1)), np.ones((patients, 1))
+        start = np.zeros((1, self.terms))
+        with np.errstate(all="ignore"):
+            at = self.at(dose, known, start)
+            return maximise(self, dose, known, start, at, self.terms - 1)[0]
 
 
 def newton_step(at: Derivatives, free: int) -> Array:
@@ -53,7 +68,7 @@ def maximise(
             dose, known = dose[:, going], known[:, going]
         if not active.size:
             break
-        at = model(dose, known, best + step)
+        at = model.at(dose, known, best + step)
         better = np.isfinite(at.information.sum(axis=(1, 2))) & (at.log_likelihood >= height - 1e-9)
         at.information[~better] = np.eye(start.shape[1])
         best = np.where(better[:, None], best + step, best)
@@ -61,22 +76,39 @@ def maximise(
     return found
 
 
-def generalised_linear(design: Design, outcome: Array) -> Model:
-    """Logistic or linear regression on the design's basis and the dose."""
-    basis, y = design.basis, outcome[:, None]
+def logistic(given: Adjustment) -> Model:
+    y = given.outcome.values[:, None]
+
+    def parts(eta: Array, known: Array) -> tuple[Array, Array, Array]:
+        odds_against = np.exp(np.minimum((1 - 2 * y) * eta, 600))
+        right = 1 / (1 + odds_against)  # The probability of the outcome that was seen.
+        wrong = odds_against * right * known
+        return _dot(np.log(right), known), (2 * y - 1) * wrong, wrong * right
+
+    return _generalised_linear(given.basis, parts)
+
+
+def linear(given: Adjustment) -> Model:
+    values = given.outcome.values
+    y = ((values - values.mean()) / values.std())[:, None]
+
+    def parts(eta: Array, known: Array) -> tuple[Array, Array, Array]:
+        residuals = (y - eta) * known
+        return -_dot(residuals, residuals) / 2, residuals, known
+
+    return _generalised_linear(given.basis, parts, unit=values.std())
+
+
+def _generalised_linear(
+    basis: Array, parts: Callable[[Array, Array], tuple[Array, Array, Array]], unit: float = 1.0
+) -> Model:
+    """``parts`` gives the log likelihood, the residuals and the weights at a linear predictor."""
     terms = basis.shape[1]
     pairs = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)
 
     def model(dose: Array, known: Array, coefficients: Array) -> Derivatives:
         eta = basis @ coefficients[:, :-1].T + dose * coefficients[:, -1]
-        if design.kind == "binary":
-            odds_against = np.exp(np.minimum((1 - 2 * y) * eta, 600))
-            right = 1 / (1 + odds_against)  # The probability of the outcome that was seen.
-            wrong = odds_against * right * known
-            residuals, weights, fit = (2 * y - 1) * wrong, wrong * right, _dot(np.log(right), known)
-        else:
-            residuals, weights = (y - eta) * known, known
-            fit = -_dot(residuals, residuals) / 2
+        fit, residuals, weights = parts(eta, known)
         weighted = weights * dose
         information = np.empty((dose.shape[1], terms + 1, terms + 1))
         information[:, :-1, :-1] = (weights.T @ pairs).reshape(-1, terms, terms)
@@ -85,20 +117,21 @@ def generalised_linear(design: Design, outcome: Array) -> Model:
         score = np.column_stack([residuals.T @ basis, _dot(residuals, dose)])
         return Derivatives(fit, score, information)
 
-    return model
+    return Model(model, terms + 1, unit)
 
 
-def proportional_hazards(design: Design, sets: list[RiskSets]) -> Model:
+def proportional_hazards(given: Adjustment) -> Model:
     """Cox regression on the covariates and the dose, with Efron's handling of ties."""
+    sets = risk_sets(given.outcome.follow_up, given.outcome.values == 1, given.strata, "efron")
 
     def model(dose: Array, known: Array, coefficients: Array) -> Derivatives:
         parts = [
-            _one_stratum(s, design.covariates[s.rows], dose[s.rows], known[s.rows], coefficients)
+            _one_stratum(s, given.covariates[s.rows], dose[s.rows], known[s.rows], coefficients)
             for s in sets
         ]
         return Derivatives(*(np.sum(part, axis=0) for part in zip(*parts, strict=True)))
 
-    return model
+    return Model(model, given.covariates.shape[1] + 1)
 
 
 def _one_stratum(

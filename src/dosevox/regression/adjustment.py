@@ -1,0 +1,41 @@
+"""An outcome, with the strata and covariates that its regressions adjust for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dosevox.clinical.outcome import Outcome
+from dosevox.core.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """Every array has a row per patient.
+
+    Attributes
+    ----------
+    outcome : Outcome
+    covariates : numpy.ndarray
+        The coded covariates, centred and scaled.
+    strata : numpy.ndarray
+        The number of each patient's stratum.
+    basis : numpy.ndarray
+        Orthonormal columns that span the strata and the covariates.
+    """
+
+    outcome: Outcome
+    covariates: Array
+    strata: Array
+    basis: Array
+
+    def rest(self, values: Array) -> Array:
+        """What the strata and the covariates leave unexplained of one value per patient."""
+        return unexplained(values, self.basis)
+
+
+def unexplained(values: Array, basis: Array) -> Array:
+    return values - basis @ (values @ basis)
+
+
+def stratum_means(values: Array, strata: Array) -> Array:
+    return (np.bincount(strata, values) / np.bincount(strata))[strata]
