@@ -12,8 +12,9 @@ from scipy import stats
 
 import dosevox as dv
 from dosevox.inference.design import build_design
+from dosevox.inference.methods import METHODS, PERMUTED_METHODS
 from dosevox.inference.null import null_maxima
-from dosevox.inference.options import METHODS, PERMUTED_METHODS, InferenceOptions
+from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import plan_shuffles
 from dosevox.inference.phantom import lung_cohort
 from dosevox.inference.prepared import prepare

@@ -148,6 +148,27 @@ def read_outcome(
     return outcome
 
 
+def array_outcome(
+    values: Iterable[Any], *, time: Iterable[Any] | None = None, continuous: bool = False
+) -> Outcome:
+    """Read an outcome that a program passes. Its numbers are meant: none is a code for unknown."""
+    cells = list(values)
+    distinct = sorted(set(cells), key=label)
+    if not continuous and all(yes_no(cell) is not None for cell in distinct):
+        return read_outcome(cells, time=time)
+    grades = len(distinct) <= min(_MOST_GRADES, 0.7 * len(cells)) and not any(
+        (number(cell) or 0) % 1 for cell in distinct
+    )
+    if not continuous and (time is not None or (grades and len(distinct) > 1)):
+        raise DosevoxError(
+            f"The outcome holds {quoted(map(label, distinct))}, and events are never guessed.",
+            fix="Give 1 or True for an event, as in `grade >= 2`"
+            + (", or pass continuous=True for a scale." if time is None else "."),
+        )
+    meant = to_numbers(distinct, name="outcome").tolist()
+    return read_outcome(cells, time=time, real_values=meant, continuous=True)
+
+
 def _read_times(values: Iterable[Any], name: str, patients: int) -> Array:
     times = to_numbers(values, name=name)
     if times.size != patients:

@@ -7,10 +7,10 @@ import numpy as np
 
 from dosevox.clinical.covariates import code_covariates, group_codes
 from dosevox.clinical.kinds import Kind
-from dosevox.clinical.outcome import Outcome, read_outcome
+from dosevox.clinical.outcome import Outcome, array_outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.values import is_missing, label, number, quoted, to_numbers, yes_no
+from dosevox.core.values import is_missing
 from dosevox.regression.adjustment import Adjustment, unexplained
 from dosevox.regression.families import family_of
 
@@ -19,7 +19,6 @@ MOST_PATIENTS = 20_000
 # level (see docs/inference.md), and cost little power.
 _BLOCK_PATIENTS = 14
 _NEGLIGIBLE = 1e-6
-_MOST_GRADES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +58,17 @@ def build_design(
     strata: Any = None,
     continuous: bool = False,
 ) -> Design:
-    """Check a design and fit its null model. The arguments are those of `permutation_test`."""
-    response = _read_outcome(outcome, time, continuous)
-    patients = len(response.values)
+    """Check a design and fit its null model.
+
+    The arguments are those of `permutation_test`, but the outcome may also be an `Outcome`.
+    """
+    response = outcome
+    if not isinstance(outcome, Outcome):
+        cells = _column(outcome, "the outcome")
+        times = None if time is None else _column(time, "time", len(cells))
+        response = array_outcome(cells, time=times, continuous=continuous)
+    if (patients := len(response.values)) > MOST_PATIENTS:
+        raise DosevoxError(f"There are {patients:,} patients; the limit is {MOST_PATIENTS:,}.")
     codes = np.zeros(patients, np.int64)
     if strata is not None:
         codes = group_codes(_column(strata, "strata", patients))[0]
@@ -78,7 +85,7 @@ def build_design(
     _refuse_copies(response, matrix, names)
     residuals, predictor, _ = family_of(response).fit(Adjustment(response, matrix, codes, basis))
     if np.linalg.norm(unexplained(residuals, basis)) < 1e-4 * np.linalg.norm(
-        response.values - response.values.mean() * (time is None)
+        response.values - response.values.mean() * (response.time is None)
     ):
         raise DosevoxError(
             "The covariates predict the outcome perfectly, which leaves nothing to test."
@@ -110,31 +117,6 @@ def _column(values: Any, name: str, patients: int | None = None) -> Any:
 
 def _infinite(cell: Any) -> bool:
     return isinstance(cell, float | np.floating) and bool(np.isinf(cell))
-
-
-def _read_outcome(outcome: Any, time: Any, continuous: bool) -> Outcome:
-    cells = list(_column(outcome, "the outcome"))
-    if len(cells) > MOST_PATIENTS:
-        raise DosevoxError(f"There are {len(cells):,} patients; the limit is {MOST_PATIENTS:,}.")
-    distinct = sorted(set(cells), key=label)
-    if not continuous and all(yes_no(cell) is not None for cell in distinct):
-        times = None if time is None else _column(time, "time", len(cells))
-        return read_outcome(cells, time=times)
-    # Numbers in an array are taken as meant, unless they are few, whole and repeated, like grades.
-    grades = len(distinct) <= min(_MOST_GRADES, 0.7 * len(cells)) and not any(
-        (number(cell) or 0) % 1 for cell in distinct
-    )
-    if time is not None or (grades and not continuous and len(distinct) > 1):
-        raise DosevoxError(
-            f"The outcome holds {quoted(map(label, distinct))}, and events are never guessed."
-            if time is None or not continuous
-            else "The outcome cannot be continuous and have a time.",
-            fix="Give 1 or True for an event, as in `grade >= 2`"
-            + (", or pass continuous=True for a scale." if time is None else "."),
-        )
-    response = Outcome("outcome", "continuous", to_numbers(cells, name="outcome"))
-    response.require_variation()
-    return response
 
 
 def _read_covariates(covariates: Any, patients: int) -> tuple[Array, list[str]]:

@@ -14,7 +14,8 @@ from dosevox.inference.kernels.max_t import raise_maxima
 from dosevox.inference.kernels.products import PANEL, Contrasts, t_of
 from dosevox.inference.kernels.simd import aligned_zeros
 from dosevox.inference.kernels.tfce import Enhancer
-from dosevox.inference.options import PERMUTED_METHODS, InferenceOptions
+from dosevox.inference.methods import PERMUTED_METHODS
+from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles, contrasts_of
 from dosevox.inference.prepared import Prepared
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 
 from dosevox.core.errors import Problem, raise_problems
+from dosevox.inference.methods import METHODS
 
-PERMUTED_METHODS = ("max_t", "tfce", "cluster_extent", "cluster_mass")
-METHODS = (*PERMUTED_METHODS, "fdr", "uncorrected")
 _SIGNS = {"two-sided": (1.0, -1.0), "greater": (1.0,), "less": (-1.0,)}
 
 
@@ -26,7 +25,7 @@ class InferenceOptions:
     def __post_init__(self) -> None:
         methods = (self.methods,) if isinstance(self.methods, str) else self.methods
         object.__setattr__(self, "methods", tuple(dict.fromkeys(methods)))
-        choices = [("A method", method, METHODS) for method in self.methods or [""]]
+        choices = [("A method", method, tuple(METHODS)) for method in self.methods or [""]]
         problems = [
             Problem(f"{name} is {value!r}.", f"Use one of: {', '.join(map(str, allowed))}.")
             for name, value, allowed in [
@@ -53,7 +52,7 @@ class InferenceOptions:
     @property
     def permuted(self) -> list[str]:
         """The methods that need permutations."""
-        return [method for method in self.methods if method in PERMUTED_METHODS]
+        return [method for method in self.methods if METHODS[method].permuted]
 
     def cluster_floor(self, freedom: int) -> float:
         """The t above which voxels form clusters."""

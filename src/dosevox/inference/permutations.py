@@ -99,7 +99,7 @@ def plan_shuffles(
 def contrasts_of(design: Design, rows: Array, *, dense: bool = False) -> Contrasts:
     """The permuted residuals, as `products.multiply` takes them."""
     count, patients = rows.shape
-    if design.kind == "binary" and not design.covariates.size and not dense:
+    if design.outcome.traits.two_groups and not design.covariates.size and not dense:
         sign = 1 if 2 * design.outcome.values.sum() <= patients else -1
         smaller = design.outcome.values == (sign > 0)
         group = np.column_stack([smaller[rows], np.ones(count, bool)])

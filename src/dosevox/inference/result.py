@@ -9,9 +9,9 @@ import numpy as np
 
 from dosevox.clinical.kinds import Kind
 from dosevox.core.arrays import Array
-from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
-from dosevox.inference.kernels.tfce import Enhancer
+from dosevox.inference.methods import METHODS
+from dosevox.inference.observed import Observed
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles
 from dosevox.inference.prepared import Prepared
@@ -19,9 +19,6 @@ from dosevox.io.summary import MethodSummary
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# The relative rounding of a float32 correlation. Statistics this close count as tied.
-_ROUNDING = 2e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +92,7 @@ class PermutationTest(Mapping[str, MethodResult]):
     enumerated : bool
         Whether these were all of the distinct permutations, so that each p is exact.
     kind : str
-        "binary", "continuous" or "survival".
+        The kind of outcome, such as "binary".
     options : InferenceOptions
     """
 
@@ -146,12 +143,12 @@ def conclude(
     prepared: Prepared, shuffles: Shuffles, options: InferenceOptions, null: Mapping[str, Array]
 ) -> PermutationTest:
     """Finish a test, given the null maxima of all its permutations."""
-    observed = _Observed(prepared, options)
+    seen = Observed(prepared, options)
     methods = {
-        method: observed.against(method, np.asarray(null[method], float), shuffles)
-        if method in options.permuted
-        else observed.parametric(fdr=method == "fdr")
-        for method in options.methods
+        name: _against_maxima(seen, name, np.asarray(null[name], float), shuffles)
+        if METHODS[name].permuted
+        else _voxel_by_voxel(seen, fdr=METHODS[name].controls is not None)
+        for name in options.methods
     }
     return PermutationTest(
         prepared.t,
@@ -168,101 +165,60 @@ def conclude(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Observed:
-    """The unpermuted map, of which each score is computed when a method first needs it."""
+def _against_maxima(seen: Observed, name: str, null: Array, shuffles: Shuffles) -> MethodResult:
+    from scipy.special import betaincinv
 
-    prepared: Prepared
-    options: InferenceOptions
-
-    def against(self, method: str, null: Array, shuffles: Shuffles) -> MethodResult:
-        from scipy.special import betaincinv
-
-        count = shuffles.count
-        if null.shape != (count,):
-            raise ValueError(f"{method} has {null.size} null maxima for {count} permutations")
-        scores = self._scores(method)
-        sizes = self._oriented(scores)
-        ranked = np.sort(null)
-        # An enumeration already holds the observed outcome.
-        own = 0 if shuffles.enumerated else 1
-        p_of_rank = np.maximum(count - np.arange(count + 1) + own, 1) / (count + own)
-        ranks = np.zeros(len(sizes), np.intp)
-        candidates = sizes > ranked[0]
-        least = sizes[candidates].astype(np.float64)
-        least -= abs(least) * self._tolerance(method, candidates)
-        ranks[candidates] = np.searchsorted(ranked, least)
-        global_p, beaten = float(p_of_rank[ranks.max()]), count - int(ranks.max())
-        interval = (global_p, global_p)
-        if not shuffles.enumerated:
-            interval = (
-                float(betaincinv(beaten, count - beaten + 1, 0.025)) if beaten else 0.0,
-                float(betaincinv(beaten + 1, count - beaten, 0.975)) if beaten < count else 1.0,
-            )
-        allowed = math.floor(self.options.alpha * (count + own) + 1e-9) - own
-        threshold = float(ranked[count - 1 - allowed]) if allowed >= 0 else None
-        maps = self._maps(scores, p_of_rank[ranks])
-        return MethodResult(*maps, float(sizes.max()), global_p, interval, threshold, null)
-
-    def parametric(self, *, fdr: bool) -> MethodResult:
-        t, p = self.prepared.t_values, self._uncorrected
-        if fdr:
-            order = np.argsort(p)[::-1]
-            p = np.empty_like(p)
-            steps = self._uncorrected[order] * len(p) / np.arange(len(p), 0, -1)
-            p[order] = np.minimum.accumulate(steps)
-        sizes = self._oriented(t)
-        passed = sizes[p <= self.options.alpha]
-        return MethodResult(
-            *self._maps(t, p),
-            observed_max=float(sizes.max()),
-            global_p=float(p.min()) if fdr else None,
-            threshold=float(passed.min()) if passed.size else None,
+    method, count = METHODS[name], shuffles.count
+    if null.shape != (count,):
+        raise ValueError(f"{name} has {null.size} null maxima for {count} permutations")
+    scores = method.scores(seen)
+    sizes = seen.oriented(scores)
+    ranked = np.sort(null)
+    # An enumeration already holds the observed outcome.
+    own = 0 if shuffles.enumerated else 1
+    p_of_rank = np.maximum(count - np.arange(count + 1) + own, 1) / (count + own)
+    ranks = np.zeros(len(sizes), np.intp)
+    candidates = sizes > ranked[0]
+    least = sizes[candidates].astype(np.float64)
+    least -= abs(least) * np.minimum(method.rounding(seen, abs(seen.t[candidates])), 0.6)
+    ranks[candidates] = np.searchsorted(ranked, least)
+    global_p, beaten = float(p_of_rank[ranks.max()]), count - int(ranks.max())
+    interval = (global_p, global_p)
+    if not shuffles.enumerated:
+        interval = (
+            float(betaincinv(beaten, count - beaten + 1, 0.025)) if beaten else 0.0,
+            float(betaincinv(beaten + 1, count - beaten, 0.975)) if beaten < count else 1.0,
         )
+    allowed = math.floor(seen.options.alpha * (count + own) + 1e-9) - own
+    threshold = float(ranked[count - 1 - allowed]) if allowed >= 0 else None
+    maps = _maps(seen, scores, p_of_rank[ranks])
+    return MethodResult(*maps, float(sizes.max()), global_p, interval, threshold, null)
 
-    def _scores(self, method: str) -> Array:
-        t = self.prepared.t_values
-        if method == "max_t":
-            return t
-        if method == "tfce":
-            return self._enhancer.tfce_scores(t)
-        return self._clusters[method == "cluster_mass"]
 
-    def _tolerance(self, method: str, voxels: Array) -> Array:
-        """How far rounding can part two scores that are equal in theory, relative to their size."""
-        t = abs(self.prepared.t_values[voxels])
-        t = t.max(initial=0) if method == "cluster_mass" else t  # A cluster has one p.
-        of_t = _ROUNDING * (1 + t * t / self.prepared.design.freedom)
-        growth = {"max_t": 1, "tfce": self.options.tfce_h + 1, "cluster_mass": 10}
-        return np.minimum(of_t * growth.get(method, 0), 0.6)
+def _voxel_by_voxel(seen: Observed, *, fdr: bool) -> MethodResult:
+    t, p = seen.t, seen.uncorrected_p
+    if fdr:
+        order = np.argsort(p)[::-1]
+        p = np.empty_like(p)
+        steps = seen.uncorrected_p[order] * len(p) / np.arange(len(p), 0, -1)
+        p[order] = np.minimum.accumulate(steps)
+    sizes = seen.oriented(t)
+    passed = sizes[p <= seen.options.alpha]
+    return MethodResult(
+        *_maps(seen, t, p),
+        observed_max=float(sizes.max()),
+        global_p=float(p.min()) if fdr else None,
+        threshold=float(passed.min()) if passed.size else None,
+    )
 
-    def _oriented(self, scores: Array) -> Array:
-        signs = self.options.signs
-        return abs(scores) if len(signs) == 2 else signs[0] * scores
 
-    def _maps(self, scores: Array, p: Array) -> tuple[Array, Array, Array, Array]:
-        prepared = self.prepared
-        p_map = prepared.space.expand(p)
-        significant = p_map <= self.options.alpha
-        more, less = (
-            significant & side & (sign in self.options.signs)
-            for sign, side in ((1, prepared.t > 0), (-1, prepared.t < 0))
-        )
-        score_map = prepared.t if scores is prepared.t_values else prepared.space.expand(scores)
-        return score_map, p_map, more, less
-
-    @cached
-    def _enhancer(self) -> Enhancer:
-        return Enhancer(self.prepared.lattice(self.options.connectivity), self.options)
-
-    @cached
-    def _clusters(self) -> tuple[Array, Array]:
-        floor = self.options.cluster_floor(self.prepared.design.freedom)
-        return self._enhancer.cluster_scores(self.prepared.t_values, floor)
-
-    @cached
-    def _uncorrected(self) -> Array:
-        from scipy.special import stdtr
-
-        sizes = self._oriented(self.prepared.t_values).astype(np.float64)
-        return len(self.options.signs) * stdtr(self.prepared.freedom, -sizes)
+def _maps(seen: Observed, scores: Array, p: Array) -> tuple[Array, Array, Array, Array]:
+    prepared = seen.prepared
+    p_map = prepared.space.expand(p)
+    significant = p_map <= seen.options.alpha
+    more, less = (
+        significant & side & (sign in seen.options.signs)
+        for sign, side in ((1, prepared.t > 0), (-1, prepared.t < 0))
+    )
+    score_map = prepared.t if scores is prepared.t_values else prepared.space.expand(scores)
+    return score_map, p_map, more, less

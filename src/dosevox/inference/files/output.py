@@ -12,7 +12,7 @@ import pandas as pd
 from dosevox.clinical.kinds import KINDS
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
-from dosevox.inference.options import METHODS
+from dosevox.inference.methods import METHODS
 from dosevox.inference.result import PermutationTest
 from dosevox.io.files import write_text
 from dosevox.io.tables.files import write_table

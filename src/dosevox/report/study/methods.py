@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dosevox.inference.methods import METHODS
 from dosevox.io.summary import COMBINED, Summary
 from dosevox.registration.options import FIELD_MARGIN_MM
 from dosevox.report.blocks import Block, Bullets, Heading, Text
@@ -118,18 +119,10 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
             f"To adjust for {covariates}, dose and outcome were replaced by their residuals, and "
             "the latter were permuted among patients of similar predicted outcome."
         )
-    tfce = "E = {tfce_e:g}, H = {tfce_h:g}, {connectivity} neighbours".format(**settings)
-    clusters = f"clusters formed at p < {settings['cluster_p']:g}"
-    corrections = {
-        "max_t": ("the maximum statistic (max-T)", "max_t"),
-        "tfce": (f"exact threshold-free cluster enhancement (TFCE; {tfce})", "tfce"),
-        "cluster_extent": (f"the extent of {clusters}", "clusters"),
-        "cluster_mass": (f"the mass of {clusters}", "clusters"),
-    }
     used = join_words(
-        f"{words} {cite(paper)}"
-        for method, (words, paper) in corrections.items()
-        if method in summary["tests"]
+        f"{method.description.format(**settings)} {cite(method.reference)}"
+        for name, method in METHODS.items()
+        if name in summary["tests"] and method.permuted
     )
     shuffles = f"{analysis['permutations']:,} random permutations (seed {settings['seed']})"
     if analysis["enumerated"]:

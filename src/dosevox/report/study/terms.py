@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dosevox.clinical.kinds import OutcomeKind, outcome_kind
+from dosevox.inference.methods import METHODS
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
 from dosevox.report.wording import count, join_words
 from dosevox.structures.names import side_of, without_side
@@ -12,12 +13,7 @@ from dosevox.structures.names import side_of, without_side
 MAIN_METHOD = "tfce"
 
 _TITLES = {
-    "max_t": "Max-T",
-    "tfce": "TFCE",
-    "cluster_extent": "Cluster extent",
-    "cluster_mass": "Cluster mass",
-    "fdr": "FDR",
-    "uncorrected": "Uncorrected",
+    **{name: method.title for name, method in METHODS.items()},
     WHOLE_REGION: "Whole analysis region",
     COMBINED: "Combined model",
 }

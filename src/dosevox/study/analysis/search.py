@@ -8,6 +8,7 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
+from dosevox.inference.methods import Method
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles
@@ -19,7 +20,7 @@ from dosevox.study.cohort.design import plan_test
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.cache import Cache, Entry, content_key
 from dosevox.study.execution.workers import Latest, Workers
-from dosevox.study.settings.stages import AnalysisSettings, Method
+from dosevox.study.settings.stages import AnalysisSettings
 
 # A multiple of the engine's batches, so that threads finish a block together.
 _BLOCK_PERMUTATIONS = 480

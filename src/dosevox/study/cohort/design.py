@@ -9,11 +9,9 @@ from dosevox.study.settings.stages import AnalysisSettings
 def plan_test(patients: OutcomeRows, settings: AnalysisSettings) -> tuple[Design, Shuffles]:
     """The design and its permutations. They need no dose, so a bad design is refused early."""
     design = build_design(
-        patients.values,
+        patients.outcome,
         covariates=patients.covariate_table if patients.covariate_columns else None,
-        time=patients.time,
         strata=patients.strata,
-        continuous=patients.kind == "continuous",
     )
     shuffles = plan_shuffles(
         design, settings.permutations, seed=settings.seed, alpha=settings.alpha

@@ -9,31 +9,30 @@ import tempfile
 from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError
+from dosevox.inference.methods import METHODS
 from dosevox.io.files import PARTIAL_PREFIX
 from dosevox.io.summary import WHOLE_REGION
 from dosevox.report.study.document import write_report
 from dosevox.report.study.terms import structure_title
 from dosevox.results.study_result import StudyResult, load_results, outcome_folder
 from dosevox.structures.names import is_body, meaning_key
-from dosevox.study.settings.stages import Method
 
-_METHODS = get_args(Method)
-_REGIONS = {*_METHODS, *(f"{method}_less" for method in _METHODS), WHOLE_REGION}
+_REGIONS = {*METHODS, *(f"{method}_less" for method in METHODS), WHOLE_REGION}
 _MAPS = {
     *("mean_dose", "mean_dose_event", "mean_dose_no_event", "dose_difference", "coverage"),
     *("t", "tfce", "odds_ratio", "hazard_ratio", "slope", "score_z"),
     *("selection_frequency", "peak_correlation"),
-    *(f"p_{method}" for method in _METHODS),
+    *(f"p_{method}" for method in METHODS),
 }
 _TABLES = {
     "clusters": "method direction cluster voxels volume_cc peak_t peak_p x_mm y_mm z_mm structures",
     "group_dvhs": "region group dose_gy mean lower upper",
-    "null_maxima": " ".join(_METHODS),
+    "null_maxima": " ".join(METHODS),
     "power": "odds_ratio_per_sd power median_dice median_share_of_structure "
     "median_peak_distance_mm",
     "registration_summary": "structure side guided score patients before_median before_min "

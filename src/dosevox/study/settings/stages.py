@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from dosevox.inference.methods import Method
 from dosevox.study.settings.base import Section, StudyPath
 
-Method = Literal["max_t", "tfce", "uncorrected", "cluster_extent", "cluster_mass", "fdr"]
 Width = Annotated[float, Field(ge=0, le=100)]
 Permutations = Annotated[int, Field(ge=1, le=1_000_000)]
 Repeats = Annotated[int, Field(ge=0, le=10_000)]
