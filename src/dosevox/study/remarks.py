@@ -66,7 +66,7 @@ def exclusion_test(
     from scipy import stats
 
     values = patients.values
-    if patients.kind == "continuous":
+    if not patients.outcome.traits.has_events:
         return "Mann-Whitney", float(stats.mannwhitneyu(values[gone], values[~gone]).pvalue)
     if patients.time is not None:
         samples = (

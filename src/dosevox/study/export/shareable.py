@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from dosevox.clinical.kinds import KINDS
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
 from dosevox.io.files import PARTIAL_PREFIX
@@ -25,7 +26,7 @@ from dosevox.structures.names import is_body, meaning_key
 _REGIONS = {*METHODS, *(f"{method}_less" for method in METHODS), WHOLE_REGION}
 _MAPS = {
     *("mean_dose", "mean_dose_event", "mean_dose_no_event", "dose_difference", "coverage"),
-    *("t", "tfce", "odds_ratio", "hazard_ratio", "slope", "score_z"),
+    *("t", "tfce", "score_z", *(kind.effect_map for kind in KINDS.values())),
     *("selection_frequency", "peak_correlation"),
     *(f"p_{method}" for method in METHODS),
 }

@@ -120,7 +120,7 @@ def _has_outcome(table: pd.DataFrame) -> bool:
 
 def _is_binary(cells: "pd.Series[float]") -> bool:
     with suppress(DosevoxError):
-        return read_outcome(cells).kind == "binary"
+        return read_outcome(cells).traits.two_groups
     return False
 
 

@@ -167,9 +167,9 @@ class _Draft:
             reading = "not yet readable"
         else:
             known = outcome.values[outcome.known]
-            is_timed &= outcome.kind == "binary"
+            is_timed &= outcome.traits.two_groups
             events = f"an event in {label(known.sum())} of {known.size} patients"
-            reading = "continuous" if outcome.kind == "continuous" else events
+            reading = events if outcome.traits.has_events else outcome.traits.description
         reading += f", timed by '{times[0]}'" if is_timed else ""
         self.findings.append(f"Outcome: '{column}' ({reading}). {others}".strip())
         yield _line("column", column, f"{reading}. {others}".strip())

@@ -17,7 +17,7 @@ def added_value(finding: Finding, method: str) -> Check:
     rows = modelling.complete_rows(full)
     base = modelling.validate(full.drop(columns=dose_column(method)), rows=rows).summary
     larger = modelling.validate(full, rows=rows).summary
-    score = "auc" if patients.kind == "binary" else "c_index"
+    score = patients.outcome.traits.score
     summary = {
         f"{name}_{kind}": model[f"{score}_{kind}"]  # type: ignore[literal-required]
         for name, model in {"base": base, "with_region": larger}.items()

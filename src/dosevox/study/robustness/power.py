@@ -18,7 +18,7 @@ from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
 from dosevox.study.robustness.check import Check, dice
 
-_EVENT_SHARE_IF_CONTINUOUS = 0.3
+_EVENT_SHARE = 0.3
 _STREAM = 2  # Keeps these draws apart from others made of the study's seed.
 
 
@@ -37,7 +37,7 @@ def power(run: Run, finding: Finding, planted: Array) -> Check:
     search = finding.search.repeated(only=settings.method)
     dose = search.matrix.mean_doses(planted, patients.ids)
     z = np.nan_to_num((dose - np.nanmean(dose)) / max(np.nanstd(dose), 1e-9))
-    share = _EVENT_SHARE_IF_CONTINUOUS if patients.kind == "continuous" else patients.values.mean()
+    share = patients.values.mean() if patients.outcome.traits.has_events else _EVENT_SHARE
     rng = np.random.default_rng([search.settings.seed, _STREAM])
     effects = []
     for odds_ratio in settings.power_effects:
