@@ -31,7 +31,7 @@ def score_cohort(template, patients, n_jobs=1):
 
 
 def accuracy(label, template, patients):
-    others = [patient for patient in patients if patient.id != template.id]
+    others = [patient for patient in patients if patient.id != template.patient.id]
     seconds, scores = timed(lambda: score_cohort(template, others))
     dice = np.array(
         [[own["structures"].get(name, {}).get("dice_after") for name in ORGANS] for own in scores],
@@ -40,7 +40,7 @@ def accuracy(label, template, patients):
     gate = fit_gate(scores)
     return {
         "run": label,
-        "template": template.id,
+        "template": template.patient.id,
         "CPU s per patient, with scores": seconds / len(others),
         **dict(zip(ORGANS, np.nanmedian(dice, axis=0).tolist(), strict=True)),
         "mean Dice under 0.5": int(np.sum(np.nanmean(dice, axis=1) < 0.5)),

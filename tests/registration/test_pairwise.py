@@ -6,6 +6,7 @@ import pytest
 
 import dosevox as dv
 from dosevox.registration.pairwise import STARTS, register_patient
+from dosevox.registration.prepare.scans import body_mask
 from dosevox.registration.prepare.template import prepare_template
 from tests.registration.phantoms import (
     GRID,
@@ -27,7 +28,8 @@ def register(standard, patient, structures=ORGANS, **options):
 
 
 def apart_mm(first, second, template):
-    points = voxel_centres(template.grid)[template.field & template.body]
+    body = body_mask(template.patient.ct.resample(template.grid))
+    points = voxel_centres(template.grid)[template.field & body]
     return np.linalg.norm(first.transform_points(points) - second.transform_points(points), axis=1)
 
 
@@ -125,13 +127,13 @@ def test_contours_guide_where_the_ct_shows_nothing(standard):
 def test_threads_change_nothing_and_inputs_stay_as_they_were(
     standard, template, patient, deformation
 ):
-    before = patient.ct.array.copy(), template.reference.levels[0].contrast.copy()
+    before = patient.ct.array.copy(), template.levels[0].contrast.copy()
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda n: register_patient(template, patient, n_jobs=n), (1, 2, 3)))
     for own in (*found, register(standard, patient)):
         np.testing.assert_array_equal(own.field, deformation.field)
     np.testing.assert_array_equal(patient.ct.array, before[0])
-    np.testing.assert_array_equal(template.reference.levels[0].contrast, before[1])
+    np.testing.assert_array_equal(template.levels[0].contrast, before[1])
 
 
 @pytest.mark.parametrize("spacing_mm", [5.0, 8.0, 20.0])

@@ -59,7 +59,8 @@ def test_the_median_patient_is_never_truncated_or_incomplete():
 
 
 def test_the_field_is_the_union_dilated_by_30_mm(template):
-    union = np.any([template.masks[name] for name in template.options.structures], axis=0)
+    own = template.patient.structures
+    union = np.any([own[name].mask(template.grid) for name in template.options.structures], axis=0)
     np.testing.assert_array_equal(template.field, ndimage.distance_transform_edt(~union, 3) <= 30)
     assert np.array_equal(template.grid.affine[:3, :3], 3 * np.eye(3))
     assert pickle.loads(pickle.dumps(template)).patient.dose is None

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 _MEGABYTE = 2**20
 
 
 def available_bytes(system: Path = Path("/")) -> int:
     """The least of the machine's free memory, the container's limit and the batch job's."""
+    import psutil
+
     return min([psutil.virtual_memory().available, *_cgroup_limits(system), *_slurm_limits()])
 
 

@@ -12,6 +12,7 @@ import psutil
 
 from dosevox import __version__
 from dosevox.core.errors import DosevoxError
+from dosevox.core.memory import available_bytes
 from dosevox.core.parallel import worker_count
 from dosevox.core.progress import show_progress, track
 from dosevox.inference.design import MOST_PATIENTS
@@ -119,7 +120,7 @@ def _require_size(patients: int, voxels: int, events: int) -> None:
             raise DosevoxError(
                 f"The number of {name} is {value:,}.", fix=f"Give {least:,} to {most:,}."
             )
-    needed, free = (6 * patients + 100) * voxels, psutil.virtual_memory().available
+    needed, free = (6 * patients + 100) * voxels, available_bytes()
     if needed > free:
         raise DosevoxError(
             f"This size needs about {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free.",

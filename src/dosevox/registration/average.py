@@ -14,7 +14,6 @@ from dosevox.registration.deformation import Deformation
 from dosevox.registration.kernels.jacobians import unfold
 from dosevox.registration.pairwise import register_patient
 from dosevox.registration.prepare.anatomy import carried, structures_of
-from dosevox.registration.prepare.reference import organ_bounds
 from dosevox.registration.prepare.scans import read_scan
 from dosevox.registration.prepare.template import Template
 from dosevox.structures.structure import Structure
@@ -34,19 +33,19 @@ class AverageShare:
 
 def average_share(template: Template, patient: Patient) -> AverageShare:
     """Register one patient for a round of averaging."""
-    grid = template.reference.levels[0].grid
+    grid = template.levels[0].grid
     deformation = register_patient(template, patient)
     ct = deformation.warp(read_scan(patient, template.options.spacing_mm).ct, grid=grid)
     structures = {
         name: Structure.from_mask(deformation.warp_structure(structure, grid=grid), name=name)
-        for name, structure in structures_of(patient, tuple(template.masks)).items()
+        for name, structure in structures_of(patient, tuple(template.patient.structures)).items()
     }
     return AverageShare(ct.array, structures, deformation)
 
 
 def average_patient(template: Template, shares: Iterable[AverageShare]) -> Patient:
     """The next round's template. The mean of the maps is undone, which removes the start's bias."""
-    grid = template.reference.levels[0].grid
+    grid = template.levels[0].grid
     total, scanned = np.zeros(grid.shape), np.zeros(grid.shape, np.int32)
     coverage: dict[str, Array] = {}
     contoured: dict[str, int] = {}
@@ -64,7 +63,7 @@ def average_patient(template: Template, shares: Iterable[AverageShare]) -> Patie
         fields = fields + last.field
     if last is None:
         raise DosevoxError("There are no patients to average.", fix="Check the cohort's folder.")
-    matrix, centre = np.eye(4), organ_bounds(template.reference.anatomy).mean(axis=0)
+    matrix, centre = np.eye(4), template.anatomy.bounds_mm.mean(axis=0)
     matrix[:3, :3] = np.mean(stretches, axis=0)
     matrix[:3, 3] = centre - matrix[:3, :3] @ centre
     field = unfold((fields / len(stretches)).astype(np.float32))

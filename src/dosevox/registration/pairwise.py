@@ -14,8 +14,7 @@ from dosevox.registration.kernels.pyramid import block_grid
 from dosevox.registration.options import Engine, RegistrationOptions
 from dosevox.registration.prepare.anatomy import anatomy_of
 from dosevox.registration.prepare.image_pairs import shared_organs
-from dosevox.registration.prepare.reference import Reference, prepare_reference
-from dosevox.registration.prepare.template import Template
+from dosevox.registration.prepare.template import Template, prepare_template
 
 __all__ = ["STARTS", "register", "register_patient"]
 
@@ -56,7 +55,7 @@ def register(
         Its ``warp`` brings the patient's dose onto the template's grid.
     """
     options = RegistrationOptions(structures, guide, spacing_mm, engine, open_ended)  # type: ignore[arg-type]
-    return register_to(prepare_reference(template, options), patient, STARTS[0], n_jobs)
+    return register_patient(prepare_template(template, options), patient, n_jobs=n_jobs)
 
 
 def register_patient(
@@ -65,29 +64,23 @@ def register_patient(
     """Register a patient to a prepared template, from one of `STARTS`."""
     if start not in STARTS:
         raise DosevoxError(f"There is no start '{start}'.", fix=f"Choose from {', '.join(STARTS)}.")
-    return register_to(template.reference, patient, start, n_jobs)
-
-
-def register_to(
-    reference: Reference, patient: Patient, start: str, n_jobs: int | None
-) -> Deformation:
     workers = worker_count(n_jobs)
-    anatomy = anatomy_of(patient, reference.options)
+    anatomy = anatomy_of(patient, template.options)
     assert patient.ct is not None
-    if not shared_organs(reference, anatomy):
+    if not shared_organs(template, anatomy):
         raise DosevoxError(
             f"The patient has {', '.join(anatomy.organs)} and the template has "
-            f"{', '.join(reference.anatomy.organs)}, so they share no registration structure.",
+            f"{', '.join(template.anatomy.organs)}, so they share no registration structure.",
             patient=patient.id,
             fix="Choose a template that has all of the registration structures.",
         )
-    matrix = find_affine(reference, anatomy, start)
-    if reference.options.engine == "elastix":
+    matrix = find_affine(template, anatomy, start)
+    if template.options.engine == "elastix":
         from dosevox.registration.engines.elastix import run_elastix
 
-        matrix, field = run_elastix(reference, anatomy, matrix, patient.id)
+        matrix, field = run_elastix(template, anatomy, matrix, patient.id)
     else:
         with ThreadPoolExecutor(workers) if workers > 1 else nullcontext() as pool:
-            field = run_demons(reference, anatomy, matrix, pool)
-    nodes = block_grid(reference.levels[0].grid, 2)
-    return Deformation.from_field(matrix, field, nodes, reference.ct_grid, patient.ct.grid)
+            field = run_demons(template, anatomy, matrix, pool)
+    nodes = block_grid(template.levels[0].grid, 2)
+    return Deformation.from_field(matrix, field, nodes, template.ct_grid, patient.ct.grid)

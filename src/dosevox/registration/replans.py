@@ -6,9 +6,9 @@ from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.registration.options import RegistrationOptions
-from dosevox.registration.pairwise import STARTS, register_to
-from dosevox.registration.prepare.reference import prepare_reference
+from dosevox.registration.pairwise import register_patient
 from dosevox.registration.prepare.scans import body_mask, read_scan
+from dosevox.registration.prepare.template import prepare_template
 from dosevox.registration.quality.plausibility import texture_scores
 from dosevox.structures.structure import Structure
 
@@ -27,17 +27,17 @@ def carry_dose(
     grid does not reach. Scans that do not match are refused.
     """
     options = RegistrationOptions((_OUTLINE,), False, spacing_mm, open_ended=(_OUTLINE,))
-    reference = prepare_reference(_with_outline(first_ct), options)
+    template = prepare_template(_with_outline(first_ct), options)
     later = _with_outline(later_ct)
-    deformation = register_to(reference, later, STARTS[0], 1)
-    scores = texture_scores(reference, read_scan(later, spacing_mm).ct, deformation)
+    deformation = register_patient(template, later)
+    scores = texture_scores(template, read_scan(later, spacing_mm).ct, deformation)
     if scores["similarity"] < _LEAST_SIMILARITY:
         raise DosevoxError(
             "The later CT does not match the first: after registration their correlation is "
             f"{scores['similarity']:.2f}, where one person's scans exceed {_LEAST_SIMILARITY}.",
             fix="Check that both CTs show the same part of the same patient.",
         )
-    grid = reference.levels[0].grid
+    grid = template.levels[0].grid
     box = grid.box_around(deformation.source_bounds(dose.grid.bounds_mm))
     carried = deformation.warp(dose, grid=grid.crop(box) if box else grid)
     if np.isnan(carried.array).all():

@@ -26,7 +26,6 @@ from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis
 from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.anatomy.templates import TemplateChoice
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
 from dosevox.study.execution.cache import versions
@@ -41,7 +40,7 @@ class Shared:
     """What all outcomes of a study have in common."""
 
     anatomy: CommonAnatomy
-    template: TemplateChoice
+    other_templates: tuple[str, ...]
     fwhm_mm: float
     fwhm_source: str
     tables: dict[str, pd.DataFrame]
@@ -71,7 +70,7 @@ def study_result(
         regions=analysis.regions,
         models={name: validated.summary for name, validated in models.items()},
         robustness={"method": run.study.robustness.method, **robustness},
-        notes=cohort_notes(run, finding, shared.template),
+        notes=cohort_notes(run, finding),
         other_outcomes=others if patients.name == first else [],
     )
     maps, tables = dict(analysis.maps), shared.tables | analysis.tables
@@ -137,14 +136,14 @@ def _outcome(run: Run, patients: OutcomeRows) -> OutcomeSummary:
 
 def _registration(run: Run, shared: Shared, everyone: OutcomeRows) -> RegistrationSummary:
     registered, study = shared.anatomy.registered, run.study
-    options = registered.frame.recipe.options
+    options = registered.frame.options
     test, p = exclusion_test(everyone, registered.failed)
     return RegistrationSummary(
         engine="external" if study.registration.fields else study.registration.engine,
         structures=list(options.structures),
         guide=options.guide,
         spacing_mm=options.spacing_mm,
-        template=shared.template.summary,
+        template=registered.frame.summary,
         mirrored=study.cohort.mirror_to if study.cohort.side_column else None,
         fwhm_mm=shared.fwhm_mm,
         fwhm_source=shared.fwhm_source,

@@ -62,8 +62,8 @@ def _bring_together(run: Run, *, new_template: bool) -> Shared:
             import_extra("itk", extra="elastix")
     raise_problems(problems)
 
-    choice = choose_template(run, surveys, anew=new_template)
-    anatomy = common_anatomy(run, choice.recipe, choice.summary["patient"], fields)
+    frame, others = choose_template(run, surveys, anew=new_template)
+    anatomy = common_anatomy(run, frame, fields)
     scored = anatomy.registered.scored_table
     if study.analysis.fwhm_mm == "auto":
         # Rounded, so that one more patient seldom changes every patient's smoothed dose.
@@ -76,14 +76,14 @@ def _bring_together(run: Run, *, new_template: bool) -> Shared:
         "registration_summary": summarise_scores(scored),
         "worst_outlines": worst_outlines(run, anatomy.registered, fields),
     }
-    return Shared(anatomy, choice, fwhm_mm, source, tables)
+    return Shared(anatomy, others, fwhm_mm, source, tables)
 
 
 def _analyse_outcomes(run: Run, shared: Shared, out: Path) -> None:
     study, anatomy = run.study, shared.anatomy
     matrix = build_matrix(run, anatomy.registered, anatomy.region, shared.fwhm_mm)
     section = study_section(study, anatomy, shared.fwhm_mm)
-    variants = list(planned_variants(run, anatomy, shared.fwhm_mm, shared.template.others))
+    variants = list(planned_variants(run, anatomy, shared.fwhm_mm, shared.other_templates))
     outcomes = [patients.subset(matrix.ids) for patients in run.cohort.outcomes.values()]
     coverage = [covered_region(anatomy, matrix, each.ids, study.analysis) for each in outcomes]
     methods = tuple(dict.fromkeys([*study.analysis.methods, study.robustness.method]))

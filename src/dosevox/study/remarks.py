@@ -10,7 +10,6 @@ from dosevox.study.analysis.coverage import erased_organs
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis
-from dosevox.study.anatomy.templates import TemplateChoice
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
 
@@ -32,13 +31,13 @@ def patient_notes(
     return {id: remarks for id, remarks in sorted(notes.items()) if remarks}
 
 
-def cohort_notes(run: Run, finding: Finding, template: TemplateChoice) -> list[str]:
+def cohort_notes(run: Run, finding: Finding) -> list[str]:
     anatomy, warnings = finding.anatomy, list(run.review.warnings)
     if not run.study.analysis.region:  # Where one is named, this has stopped the run.
         covered, organs = finding.regions[WHOLE_REGION], run.review.registration_structures
         warnings[:0] = erased_organs(anatomy, finding.search, covered, organs)
     notes = [str(warning) for warning in warnings]
-    if template.summary["kept"]:
+    if anatomy.registered.frame.summary["kept"]:
         notes.append(
             "The template of the earlier run was kept, although today's cohort would choose "
             "another. Run with --new-template to choose again."

@@ -11,7 +11,7 @@ from dosevox.study.cohort.cohort import Cohort, load_cohort
 from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
 from dosevox.study.cohort.subjects import Snapshot, read_subjects, take_snapshots
 from dosevox.study.execution.cache import Entry, content_key, file_digest, folder_digests
-from dosevox.study.execution.workers import Threads, Workers
+from dosevox.study.execution.workers import Workers
 from dosevox.study.folder import ResultsFolder, claim
 from dosevox.study.settings.study import Study
 
@@ -110,7 +110,7 @@ def _workers(
     scheduler: str | None, n_jobs: int | None, folder: ResultsFolder
 ) -> AbstractContextManager[Workers]:
     if scheduler is None:
-        return nullcontext(Threads(n_jobs))
+        return nullcontext(Workers(n_jobs))
     from dosevox.study.execution.cluster import connect
 
     return connect(scheduler, scratch=folder.scratch)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
+from dosevox.core.memory import available_bytes
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
 from dosevox.core.values import quoted
@@ -136,10 +136,10 @@ def read_doses(
 ) -> Array:
     """The patients' doses inside the mask, in Gy. Only a map per thread is held besides."""
     voxels = np.flatnonzero(mask)
-    needed, installed = 4 * len(ids) * len(voxels), psutil.virtual_memory().total
-    if needed > 0.8 * installed:
+    needed, free = 4 * len(ids) * len(voxels), available_bytes()
+    if needed > free:
         raise DosevoxError(
-            f"The doses need {needed / 1e9:.0f} GB, and this machine has {installed / 1e9:.0f}.",
+            f"The doses need {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free.",
             fix="Use a smaller mask or larger voxels.",
         )
     doses, rows = np.empty((len(ids), len(voxels)), np.float32), {p: r for r, p in enumerate(ids)}

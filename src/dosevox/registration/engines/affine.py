@@ -9,7 +9,7 @@ from dosevox.registration.kernels.pyramid import block_grid
 from dosevox.registration.prepare.anatomy import Anatomy, carried
 from dosevox.registration.prepare.contrast import correlation, local_contrast
 from dosevox.registration.prepare.image_pairs import ct_term, forces, guide_terms, shared_organs
-from dosevox.registration.prepare.reference import Reference, organ_bounds
+from dosevox.registration.prepare.template import Template
 
 STARTS = ("masks", "centres", "slide", "masks_only")
 """The ways to start. The first is the default, and the others are for retries."""
@@ -19,28 +19,28 @@ _MOMENTUM = 0.75
 _LEAST_OVERLAP = 0.4
 
 
-def find_affine(reference: Reference, patient: Anatomy, start: str) -> Array:
+def find_affine(template: Template, patient: Anatomy, start: str) -> Array:
     """The 4x4 matrix from template to patient. It never mirrors, and never turns a patient over."""
-    anchored = _anchored(reference, patient)
-    names = anchored or shared_organs(reference, patient)
-    moments = [paired_moments(reference.anatomy.organs[n], patient.organs[n]) for n in names]
+    anchored = _anchored(template, patient)
+    names = anchored or shared_organs(template, patient)
+    moments = [paired_moments(template.anatomy.organs[n], patient.organs[n]) for n in names]
     matrix = match_moments(moments, stretch=bool(anchored) and start.startswith("masks"))
     if start == "slide" or not anchored:
-        matrix = _slide(reference, patient, matrix)
-    return matrix if start == "masks_only" else _refine(reference, patient, matrix, names)
+        matrix = _slide(template, patient, matrix)
+    return matrix if start == "masks_only" else _refine(template, patient, matrix, names)
 
 
-def flipped_affines(reference: Reference, patient: Anatomy, matrix: Array) -> list[Array]:
+def flipped_affines(template: Template, patient: Anatomy, matrix: Array) -> list[Array]:
     """Rough maps to the patient as they are, and as if they were flipped along y and along z.
 
     All three come from the masks alone, so the CT can judge between them fairly. If the masks say
     nothing about height, they are the registration's own ``matrix`` and its mirror images.
     """
     signs = [np.ones(3), *(1 - 2 * np.eye(3))[1:]]
-    organs = reference.anatomy.organs
-    moments = [paired_moments(organs[n], patient.organs[n]) for n in _anchored(reference, patient)]
+    organs = template.anatomy.organs
+    moments = [paired_moments(organs[n], patient.organs[n]) for n in _anchored(template, patient)]
     if not moments:
-        centre = organ_bounds(reference.anatomy).mean(axis=0)
+        centre = template.anatomy.bounds_mm.mean(axis=0)
         return [matrix @ Grid.aligned((1, 1, 1), own, centre * (1 - own)).affine for own in signs]
     return [
         np.diag([*own, 1]) @ match_moments([(a, b.flipped(own)) for a, b in moments], stretch=True)
@@ -48,18 +48,18 @@ def flipped_affines(reference: Reference, patient: Anatomy, matrix: Array) -> li
     ]
 
 
-def _anchored(reference: Reference, patient: Anatomy) -> list[str]:
+def _anchored(template: Template, patient: Anatomy) -> list[str]:
     """The shared organs with an end that is their own in both."""
     return [
         name
-        for name in shared_organs(reference, patient)
-        if not (reference.anatomy.organs[name].open_ends | patient.organs[name].open_ends).all()
+        for name in shared_organs(template, patient)
+        if not (template.anatomy.organs[name].open_ends | patient.organs[name].open_ends).all()
     ]
 
 
-def _slide(reference: Reference, patient: Anatomy, matrix: Array) -> Array:
+def _slide(template: Template, patient: Anatomy, matrix: Array) -> Array:
     """Move the patient along the body's axis to where the CTs agree best."""
-    level = reference.levels[-1]
+    level = template.levels[-1]
     step, depth = level.grid.spacing_mm[2], level.grid.shape[2]
     extent = carried(level.grid, matrix).to_index(patient.ct.grid.bounds_mm)[:, 2]
     first = int(extent.min()) - depth
@@ -81,12 +81,12 @@ def _slide(reference: Reference, patient: Anatomy, matrix: Array) -> Array:
     return matrix @ shift
 
 
-def _refine(reference: Reference, patient: Anatomy, matrix: Array, names: list[str]) -> Array:
+def _refine(template: Template, patient: Anatomy, matrix: Array, names: list[str]) -> Array:
     """Follow the affine part of the demons forces of masks and CT, at the coarsest level."""
-    level = reference.levels[-1]
+    level = template.levels[-1]
     terms = [
         ct_term(level, patient, matrix),
-        *guide_terms(reference, level, patient, matrix, names),
+        *guide_terms(template, level, patient, matrix, names),
     ]
     nodes = block_grid(level.grid, 2)
     basis = np.vstack([np.indices(nodes.shape).reshape(3, -1), np.ones(nodes.size)])

@@ -20,7 +20,7 @@ from dosevox.registration.prepare.image_pairs import (
     guide_terms,
     shared_organs,
 )
-from dosevox.registration.prepare.reference import Reference
+from dosevox.registration.prepare.template import Template
 
 
 @dataclass(frozen=True)
@@ -51,19 +51,17 @@ _MIDDLE = _Stage(16, 1.0, 0.7)
 _FINEST = _Stage(6, 0.55, 0.45, gain=1.0, momentum=0.6, least_weight=5.0)
 
 
-def run_demons(
-    reference: Reference, patient: Anatomy, matrix: Array, pool: Executor | None
-) -> Array:
+def run_demons(template: Template, patient: Anatomy, matrix: Array, pool: Executor | None) -> Array:
     """The displacement that precedes ``matrix``, on nodes half as fine as the finest level."""
-    names = shared_organs(reference, patient) if reference.options.guide else []
-    closed = [name for name in names if not reference.options.has_open_ends(name)]
-    coarsest = len(reference.levels) - 1
-    field = np.zeros((3, *(size // 2 for size in reference.levels[-1].grid.shape)), np.float32)
-    for index, level in reversed(list(enumerate(reference.levels))):
+    names = shared_organs(template, patient) if template.options.guide else []
+    closed = [name for name in names if not template.options.has_open_ends(name)]
+    coarsest = len(template.levels) - 1
+    field = np.zeros((3, *(size // 2 for size in template.levels[-1].grid.shape)), np.float32)
+    for index, level in reversed(list(enumerate(template.levels))):
         terms = [ct_term(level, patient, matrix)]
         # At full resolution a tube's steps would print on the warp, and show where it ends.
         guiding = names if index or not coarsest else closed
-        terms += guide_terms(reference, level, patient, matrix, guiding)
+        terms += guide_terms(template, level, patient, matrix, guiding)
         if index == coarsest:
             stages = [_FIRST, _COARSE]
         else:

@@ -18,7 +18,7 @@ from dosevox.registration.kernels.pyramid import block_grid, blur
 from dosevox.registration.options import FIELD_MARGIN_MM
 from dosevox.registration.prepare.anatomy import Anatomy
 from dosevox.registration.prepare.image_pairs import ct_term, guide_terms, shared_organs
-from dosevox.registration.prepare.reference import Reference, organ_bounds
+from dosevox.registration.prepare.template import Template
 
 # elastix keeps its random numbers and its log in global state.
 _ONE_AT_A_TIME = threading.Lock()
@@ -68,18 +68,18 @@ class _Pair:
 
 
 def run_elastix(
-    reference: Reference, patient: Anatomy, matrix: Array, patient_id: str
+    template: Template, patient: Anatomy, matrix: Array, patient_id: str
 ) -> tuple[Array, Array]:
     """The improved affine, and the displacement that precedes it, as `run_demons` gives it."""
     itk = import_extra("itk", extra="elastix")
-    level = reference.levels[0]
+    level = template.levels[0]
     try:
         with _ONE_AT_A_TIME:
-            pairs = _ct_pair(reference, patient, matrix), _mask_pair(reference, patient, matrix)
+            pairs = _ct_pair(template, patient, matrix), _mask_pair(template, patient, matrix)
             matrix = matrix @ _as_matrix(_run(itk, pairs, _AFFINE))
-            guides = [_mask_pair(reference, patient, matrix)] if reference.options.guide else []
+            guides = [_mask_pair(template, patient, matrix)] if template.options.guide else []
             knots = {"FinalGridSpacingInPhysicalUnits": max(_KNOT_MM, 3 * level.grid.spacing_mm[0])}
-            splines = _run(itk, [_ct_pair(reference, patient, matrix), *guides], _SPLINES | knots)
+            splines = _run(itk, [_ct_pair(template, patient, matrix), *guides], _SPLINES | knots)
     except RuntimeError as error:
         raise DosevoxError(
             "elastix could not register this patient.",
@@ -89,17 +89,17 @@ def run_elastix(
     return matrix, unfold(_as_field(splines, block_grid(level.grid, 2)))
 
 
-def _ct_pair(reference: Reference, patient: Anatomy, matrix: Array) -> _Pair:
-    level = reference.levels[0]
+def _ct_pair(template: Template, patient: Anatomy, matrix: Array) -> _Pair:
+    level = template.levels[0]
     return _Pair(level.contrast, ct_term(level, patient, matrix).moving, level.grid, 1.0)
 
 
-def _mask_pair(reference: Reference, patient: Anatomy, matrix: Array) -> _Pair:
+def _mask_pair(template: Template, patient: Anatomy, matrix: Array) -> _Pair:
     """All organs in one image, with a value each, and compared only near their outlines."""
-    level = reference.levels[0]
+    level = template.levels[0]
     labels = np.zeros((2, *level.grid.shape), np.float32)
     near, beyond = np.zeros((2, *level.grid.shape), bool)
-    terms = guide_terms(reference, level, patient, matrix, shared_organs(reference, patient))
+    terms = guide_terms(template, level, patient, matrix, shared_organs(template, patient))
     for value, term in zip(itertools.cycle(_LABELS), terms):
         first = 2 * np.array(term.corner)
         box = tuple(map(slice, first, first + term.fixed.shape))
@@ -110,7 +110,7 @@ def _mask_pair(reference: Reference, patient: Anatomy, matrix: Array) -> _Pair:
         near[box] |= known & (spread > 0.05) & (spread < 0.95)
         beyond[box] |= ~known & (spread > 0.02)
     labels[0, ~near | beyond] = np.nan
-    box = level.grid.box_around(organ_bounds(reference.anatomy), FIELD_MARGIN_MM) or ()
+    box = level.grid.box_around(template.anatomy.bounds_mm, FIELD_MARGIN_MM) or ()
     return _Pair(labels[0][box], labels[1][box], level.grid.crop(box), _GUIDE_WEIGHT)
 
 

@@ -59,6 +59,12 @@ class Anatomy:
     ends_mm: tuple[float, float]
     organs: Mapping[str, Organ]
 
+    @property
+    def bounds_mm(self) -> Array:
+        """The box around all of the organs."""
+        bounds = np.array([organ.bounds_mm for organ in self.organs.values()])
+        return np.array([bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)])
+
     def ct_on(self, grid: Grid) -> Array:
         return reslice(reduced(self.ct, float(grid.spacing_mm.mean())), grid, beyond=np.nan)
 

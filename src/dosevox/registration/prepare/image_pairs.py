@@ -11,7 +11,8 @@ from dosevox.geometry.grid import Grid
 from dosevox.registration.kernels.demons import add_forces
 from dosevox.registration.prepare.anatomy import Anatomy, Organ, carried, mapped_bounds
 from dosevox.registration.prepare.contrast import local_contrast
-from dosevox.registration.prepare.reference import Level, Reference, blank_faces
+from dosevox.registration.prepare.levels import Level, blank_faces
+from dosevox.registration.prepare.template import Template
 
 # A term's weight; the squared gradient below which it sees only noise; and its damping, which
 # shortens the step where the images differ by more than their gradients can explain.
@@ -36,17 +37,17 @@ def ct_term(level: Level, patient: Anatomy, matrix: Array) -> Term:
 
 
 def guide_terms(
-    reference: Reference, level: Level, patient: Anatomy, matrix: Array, names: Iterable[str]
+    template: Template, level: Level, patient: Anatomy, matrix: Array, names: Iterable[str]
 ) -> list[Term]:
     """A term for each of these organs, which both have."""
     return [
-        _guide_term(reference.anatomy.organs[name], patient.organs[name], level.grid, matrix)
+        _guide_term(template.anatomy.organs[name], patient.organs[name], level.grid, matrix)
         for name in names
     ]
 
 
-def shared_organs(reference: Reference, patient: Anatomy) -> list[str]:
-    return [name for name in reference.anatomy.organs if name in patient.organs]
+def shared_organs(template: Template, patient: Anatomy) -> list[str]:
+    return [name for name in template.anatomy.organs if name in patient.organs]
 
 
 def forces(terms: Sequence[Term], field: Array, pool: Executor | None = None) -> Array:

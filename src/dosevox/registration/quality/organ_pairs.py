@@ -36,7 +36,7 @@ class OrganPair:
 
 def organ_pairs(template: Template, patient: Patient, deformation: Deformation) -> list[OrganPair]:
     """Each organ in the field that both have, before and after the deformable step."""
-    whole, ends_mm = template.reference.levels[0].grid, scan_ends_mm(patient)
+    whole, ends_mm = template.levels[0].grid, scan_ends_mm(patient)
     pairs = []
     for name, structure in structures_of(patient, tuple(template.scored)).items():
         fixed = template.scored[name]

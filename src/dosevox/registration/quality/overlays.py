@@ -25,9 +25,7 @@ def registered_cts(patient: Patient, deformation: Deformation, grid: Grid) -> tu
 
 def outline_centre(template: Template) -> Array:
     """The voxel, in LPS millimetres, whose three planes cut most widely through the organs."""
-    organs = [
-        organ.on(template.grid) >= 0.5 for organ in template.reference.anatomy.organs.values()
-    ]
+    organs = [organ.on(template.grid) >= 0.5 for organ in template.anatomy.organs.values()]
     index = []
     for axis in range(3):
         others = tuple({0, 1, 2} - {axis})

@@ -11,7 +11,6 @@ from dosevox.registration.kernels.demons import reslice
 from dosevox.registration.kernels.jacobians import determinants
 from dosevox.registration.prepare.anatomy import Anatomy, carried
 from dosevox.registration.prepare.contrast import correlation, local_contrast
-from dosevox.registration.prepare.reference import Reference
 from dosevox.registration.prepare.scans import reduced
 from dosevox.registration.prepare.template import Template
 
@@ -37,9 +36,9 @@ def field_scores(template: Template, deformation: Deformation) -> dict[str, floa
     }
 
 
-def texture_scores(reference: Reference, ct: Volume, deformation: Deformation) -> dict[str, float]:
+def texture_scores(template: Template, ct: Volume, deformation: Deformation) -> dict[str, float]:
     """The correlation of the two CTs' contrast within tissue, and the share that is scanned."""
-    level = reference.texture
+    level = template.texture
     hu = deformation.warp(reduced(ct, float(level.grid.spacing_mm[0])), grid=level.grid).array
     compared = ~np.isnan(level.contrast)
     return {
@@ -48,19 +47,19 @@ def texture_scores(reference: Reference, ct: Volume, deformation: Deformation) -
     }
 
 
-def orientation_scores(reference: Reference, patient: Anatomy, matrix: Array) -> dict[str, float]:
+def orientation_scores(template: Template, patient: Anatomy, matrix: Array) -> dict[str, float]:
     """How the coarse CTs agree under the affine, and how much better if the patient is flipped.
 
     The deformable step can make a flipped chest look well registered, so it is left out here.
     """
-    level = reference.levels[-1]
+    level = template.levels[-1]
     source = reduced(patient.ct, float(level.grid.spacing_mm[0]))
 
     def agreement(own: Array) -> float:
         hu = reslice(source, carried(level.grid, own), beyond=np.nan)
         return correlation(level.contrast, local_contrast(hu))
 
-    plain, *flipped = map(agreement, flipped_affines(reference, patient, matrix))
+    plain, *flipped = map(agreement, flipped_affines(template, patient, matrix))
     refined = agreement(matrix)
     # Odd contours spoil all three rough maps, and then their differences are only noise.
     to_beat = max(plain, refined - _GAIN_OF_REFINING)

@@ -46,8 +46,8 @@ def score_registration(
         "structures": structures,
         "registered_on": [name for name in options.structures if name in structures],
         **field_scores(template, deformation),
-        **texture_scores(template.reference, anatomy.ct, deformation),
-        **orientation_scores(template.reference, anatomy, deformation.matrix),
+        **texture_scores(template, anatomy.ct, deformation),
+        **orientation_scores(template, anatomy, deformation.matrix),
     }
 
 

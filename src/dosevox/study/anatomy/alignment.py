@@ -17,22 +17,12 @@ from dosevox.registration.pairwise import register_patient
 from dosevox.registration.quality.organ_pairs import OrganPair, organ_pairs
 from dosevox.registration.quality.overlays import outline_rows, registered_cts
 from dosevox.registration.quality.scores import dose_overlaps, score_registration
-from dosevox.study.anatomy.frame import TemplateRecipe
+from dosevox.study.anatomy.frame import Frame
 from dosevox.study.anatomy.packing import pack_hu
 from dosevox.study.cohort.subjects import Subject
-from dosevox.study.execution.cache import Cache, Entry, content_key
+from dosevox.study.execution.cache import Entry, content_key
 
 DEFORMATIONS, CTS, DOSES = "deformations", "registered-cts", "registered-doses"
-
-
-@dataclass(frozen=True)
-class Frame:
-    """Where patients are brought to, and which of their structures count as unknown dose."""
-
-    recipe: TemplateRecipe
-    grid: Grid
-    excluded_structures: tuple[str, ...]
-    cache: Cache
 
 
 @dataclass(frozen=True)
@@ -58,21 +48,20 @@ class Alignment:
 
     def __init__(self, frame: Frame, subject: Subject, start: str | OutsideField) -> None:
         self._frame, self._subject, self._start = frame, subject, start
-        self._recipe = recipe = frame.recipe
-        self._names = (*recipe.names, *frame.excluded_structures)
+        self._names = (*frame.names, *frame.excluded_structures)
         self._key = content_key(
-            recipe.guiding_key,
-            subject.anatomy_inputs(recipe.options.structures),
+            frame.guiding_key,
+            subject.anatomy_inputs(frame.options.structures),
             start if isinstance(start, str) else start.digest,
         )
-        self._scored_key = content_key(self._key, recipe.key, subject.anatomy_inputs(recipe.names))
+        self._scored_key = content_key(self._key, frame.key, subject.anatomy_inputs(frame.names))
         self._read: Patient | None = None
         self._found: Deformation | None = None
         self._warped: list[OrganPair] | None = None
 
     def scores(self) -> dict[str, Any]:
         def compute() -> Entry:
-            parts = self._recipe.template(), self._anatomy(), self._deformation()
+            parts = self._frame.template(), self._anatomy(), self._deformation()
             return Entry(score_registration(*parts, pairs=self._pairs()))
 
         return dict(self._fetch("scores", self._scored_key, compute).values)
@@ -92,7 +81,7 @@ class Alignment:
 
     def outlines(self) -> list[dict[str, Any]]:
         def compute() -> Entry:
-            template = self._recipe.template()
+            template = self._frame.template()
             return Entry({"rows": outline_rows(template, self._anatomy(), self._deformation())})
 
         return list(self._fetch("outlines", self._scored_key, compute).values["rows"])
@@ -113,12 +102,12 @@ class Alignment:
 
     def _pairs(self) -> list[OrganPair]:
         if self._warped is None:
-            template = self._recipe.template()
+            template = self._frame.template()
             self._warped = organ_pairs(template, self._anatomy(), self._deformation())
         return self._warped
 
     def _register(self) -> Entry:
-        template, patient = self._recipe.template(), self._anatomy()
+        template, patient = self._frame.template(), self._anatomy()
         if isinstance(self._start, str):
             deformation = register_patient(template, patient, start=self._start)
         else:
@@ -135,7 +124,7 @@ class Alignment:
         patient = replace(self._anatomy(), dose=self._subject.source.dose())
         frame, deformation = self._frame, self._deformation()
         return Entry(
-            dose_overlaps(self._recipe.template(), patient, deformation, pairs=self._pairs()),
+            dose_overlaps(self._frame.template(), patient, deformation, pairs=self._pairs()),
             {"dose": registered_dose(patient, deformation, frame.grid, frame.excluded_structures)},
         )
 

@@ -12,7 +12,7 @@ from dosevox.geometry.volume import Volume
 from dosevox.registration.prepare.scans import body_mask
 from dosevox.structures.names import is_body
 from dosevox.study.anatomy.alignment import OutsideField
-from dosevox.study.anatomy.frame import TemplateRecipe, grown, placed
+from dosevox.study.anatomy.frame import Frame, grown, placed
 from dosevox.study.anatomy.mean_ct import mean_cts
 from dosevox.study.anatomy.registering import RegisteredCohort, register_cohort
 from dosevox.study.context import Run
@@ -40,12 +40,11 @@ class CommonAnatomy:
 
 def common_anatomy(
     run: Run,
-    recipe: TemplateRecipe,
-    template_id: str | None,
+    frame: Frame,
     fields: Mapping[str, OutsideField] | None = None,
 ) -> CommonAnatomy:
-    registered = register_cohort(run, recipe, template_id, fields)
-    grid, template = registered.frame.grid, recipe.template()
+    registered = register_cohort(run, frame, fields)
+    grid, template = frame.grid, frame.template()
     cts = mean_cts(run, registered)
     structures, voxels = {}, {}
     # The mean CT's outline stands for the body, since the template's own shows one patient's face.

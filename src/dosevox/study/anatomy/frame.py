@@ -1,6 +1,6 @@
 """The template that patients are registered to, and the grid that results lie on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any
@@ -9,10 +9,13 @@ import numpy as np
 
 from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
+from dosevox.core.cached import cached
 from dosevox.geometry.grid import Grid
+from dosevox.io.summary import TemplateSummary
 from dosevox.registration.options import RegistrationOptions
+from dosevox.registration.prepare.levels import widened
 from dosevox.registration.prepare.template import Template, prepare_template
-from dosevox.study.execution.cache import content_key
+from dosevox.study.execution.cache import Cache, content_key
 from dosevox.study.execution.workers import Latest
 
 # Smoothing draws on the dose this far beyond an analysis region.
@@ -22,11 +25,18 @@ prepared_template: Latest[Template] = Latest()
 
 
 @dataclass(frozen=True)
-class TemplateRecipe:
-    """How any worker makes the template. It is small, so that each task can carry it.
+class Frame:
+    """Where patients are brought to. It holds no image, so that each task can carry it.
 
-    ``guiding`` describes what a deformation depends on, and ``scored`` adds the structures that
-    only score it. A new structure in the study file then registers nobody again.
+    Attributes
+    ----------
+    load, names
+        How any worker reads the template, and the structures that it has.
+    guiding, scored
+        What a deformation depends on, and that with the structures that only score it. A new
+        structure in the study file then registers nobody again.
+    region, excluded_structures
+        The structures that results must cover, and those whose dose counts as unknown.
     """
 
     load: Callable[[], Patient]
@@ -34,6 +44,10 @@ class TemplateRecipe:
     names: tuple[str, ...]
     guiding: Any
     scored: Any
+    summary: TemplateSummary
+    region: tuple[str, ...]
+    excluded_structures: tuple[str, ...]
+    cache: Cache
 
     @property
     def guiding_key(self) -> str:
@@ -47,15 +61,15 @@ class TemplateRecipe:
     def template(self) -> Template:
         return prepared_template.get(self.key, lambda: prepare_template(self.load(), self.options))
 
-
-def results_grid(template: Template, region: Sequence[str]) -> Grid:
-    """The field's grid, grown to hold an analysis region that reaches beyond it."""
-    grid, patient = template.grid, template.patient
-    assert patient.ct is not None
-    for name in region:
-        wanted = patient.structures[name].bounds_mm + np.array([[-_MARGIN_MM], [_MARGIN_MM]])
-        grid = grown(grid, np.clip(wanted, *patient.ct.grid.bounds_mm))
-    return grid
+    @cached
+    def grid(self) -> Grid:
+        """The field's grid, grown to hold an analysis region that reaches beyond it."""
+        template = self.template()
+        grid = template.grid
+        for name in self.region:
+            wanted = widened(template.patient.structures[name].bounds_mm, _MARGIN_MM)
+            grid = grown(grid, np.clip(wanted, *template.ct_grid.bounds_mm))
+        return grid
 
 
 def grown(grid: Grid, bounds_mm: Array) -> Grid:

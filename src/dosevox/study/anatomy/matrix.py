@@ -10,7 +10,8 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.smoothing import smooth_array
-from dosevox.study.anatomy.alignment import DOSES, Frame
+from dosevox.study.anatomy.alignment import DOSES
+from dosevox.study.anatomy.frame import Frame
 from dosevox.study.anatomy.packing import unpack_mask
 from dosevox.study.anatomy.registering import RegisteredCohort
 from dosevox.study.context import Run

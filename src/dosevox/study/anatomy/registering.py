@@ -12,8 +12,8 @@ from dosevox.io.images.formats import image_stem
 from dosevox.registration.pairwise import STARTS
 from dosevox.registration.quality.gate import Gate, fit_gate
 from dosevox.registration.quality.scores import score_rows
-from dosevox.study.anatomy.alignment import Alignment, Frame, Match, OutsideField
-from dosevox.study.anatomy.frame import TemplateRecipe, results_grid
+from dosevox.study.anatomy.alignment import Alignment, Match, OutsideField
+from dosevox.study.anatomy.frame import Frame
 from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
 from dosevox.study.execution.cache import file_digest
@@ -60,14 +60,9 @@ class RegisteredCohort:
 
 
 def register_cohort(
-    run: Run,
-    recipe: TemplateRecipe,
-    template_id: str | None,
-    fields: Mapping[str, OutsideField] | None = None,
+    run: Run, frame: Frame, fields: Mapping[str, OutsideField] | None = None
 ) -> RegisteredCohort:
-    analysis = run.study.analysis
-    grid = results_grid(recipe.template(), analysis.region or ())
-    frame = Frame(recipe, grid, analysis.exclude_structures, run.cache)
+    grid, template_id = frame.grid, frame.summary["patient"]
     spread = partial(run.workers.map, task_bytes=_CT_BYTES + _VOXEL_BYTES * grid.size)
 
     jobs = [(subject, fields[id] if fields else STARTS[0]) for id, subject in run.subjects.items()]

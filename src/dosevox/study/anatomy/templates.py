@@ -1,7 +1,7 @@
 """Choose a study's template, and keep it while the cohort grows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from dosevox.registration.average import AVERAGE_ROUNDS, average_patient, averag
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.prepare.survey import rank_templates, survey
 from dosevox.structures.names import is_body, is_organ
-from dosevox.study.anatomy.frame import TemplateRecipe
+from dosevox.study.anatomy.frame import Frame
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
@@ -20,13 +20,6 @@ from dosevox.study.execution.cache import Cache, Entry, content_key, digest
 
 # An average of this many patients is as good as that of thousands, and each round registers them.
 _MOST_AVERAGED = 64
-
-
-@dataclass(frozen=True)
-class TemplateChoice:
-    recipe: TemplateRecipe
-    summary: TemplateSummary
-    others: tuple[str, ...]  # The next best patients.
 
 
 def registration_options(run: Run) -> RegistrationOptions:
@@ -73,7 +66,8 @@ def _survey(
 
 def choose_template(
     run: Run, surveys: dict[str, dict[str, Any]], *, anew: bool = False
-) -> TemplateChoice:
+) -> tuple[Frame, tuple[str, ...]]:
+    """The template, and the patients who would be next best."""
     settings, options = run.study.registration, registration_options(run)
     ranked = [id for id in rank_templates(surveys) if not _lacking(run, run.subjects[id])]
     summary = TemplateSummary(kind=settings.template, patient=None, kept=False)
@@ -91,15 +85,15 @@ def choose_template(
         best = ranked[:_MOST_AVERAGED] if settings.template == "average" else ranked[:1]
         ids = _remembered(run, best, options, anew=anew)
         summary["kept"], members = ids != best, [run.subjects[id] for id in ids]
-    recipe = patient_recipe(run, members[0], options)
+    frame = patient_frame(run, members[0], options)
     if summary["kind"] == "average":
-        recipe = _averaged(run, recipe, members)
+        frame = _averaged(run, frame, members)
     elif summary["kind"] != "atlas":
         summary["patient"] = members[0].id
-    return TemplateChoice(recipe, summary, tuple(id for id in ranked if id != members[0].id))
+    return replace(frame, summary=summary), tuple(id for id in ranked if id != members[0].id)
 
 
-def patient_recipe(run: Run, subject: Subject, options: RegistrationOptions) -> TemplateRecipe:
+def patient_frame(run: Run, subject: Subject, options: RegistrationOptions) -> Frame:
     """The template carries its organs and the structures that the study names.
 
     Never a body outline that the study did not ask for: it would show the patient's face.
@@ -113,12 +107,16 @@ def patient_recipe(run: Run, subject: Subject, options: RegistrationOptions) -> 
         )
     named = {*_required(run), *(n for n in run.study.named_structures if not is_body(n))}
     names = tuple(sorted(n for n in _structures(run, subject) if n in named or is_organ(n)))
-    return TemplateRecipe(
+    return Frame(
         partial(subject.source.anatomy, names),
         options,
         names,
         subject.anatomy_inputs(options.structures),
         subject.anatomy_inputs(names),
+        TemplateSummary(kind="patient", patient=subject.id, kept=False),
+        run.study.analysis.region or (),
+        run.study.analysis.exclude_structures,
+        run.cache,
     )
 
 
@@ -157,25 +155,25 @@ def _remembered(
     return best
 
 
-def _averaged(run: Run, recipe: TemplateRecipe, members: Sequence[Subject]) -> TemplateRecipe:
+def _averaged(run: Run, frame: Frame, members: Sequence[Subject]) -> Frame:
     """Move the template to the members' mean shape and intensity, round by round."""
-    inputs = [member.anatomy_inputs(recipe.names) for member in members]
+    inputs = [member.anatomy_inputs(frame.names) for member in members]
     for number in range(1, AVERAGE_ROUNDS + 1):
-        key = content_key(recipe.key, inputs)
+        key = content_key(frame.key, inputs)
         if run.cache.load("average", key) is None:
             label = f"Averaging, round {number}"
-            shares = run.workers.map(partial(_share, recipe), members, label, task_bytes=2**30)
-            average = average_patient(recipe.template(), shares)
+            shares = run.workers.map(partial(_share, frame), members, label, task_bytes=2**30)
+            average = average_patient(frame.template(), shares)
             assert average.ct is not None
             arrays = pack_anatomy(average.ct, average.structures)
             run.cache.store("average", key, Entry(arrays=arrays))
         load = partial(_load_average, run.cache, key)
-        recipe = replace(recipe, load=load, guiding=key, scored=key)
-    return recipe
+        frame = replace(frame, load=load, guiding=key, scored=key)
+    return frame
 
 
-def _share(recipe: TemplateRecipe, subject: Subject) -> Any:
-    return average_share(recipe.template(), subject.source.anatomy(recipe.names))
+def _share(frame: Frame, subject: Subject) -> Any:
+    return average_share(frame.template(), subject.source.anatomy(frame.names))
 
 
 def _load_average(cache: Cache, key: str) -> Patient:

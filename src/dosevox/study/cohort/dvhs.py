@@ -14,7 +14,7 @@ from dosevox.dose.metrics import parse_metric
 from dosevox.structures.names import is_organ, is_target
 from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.cohort.source import PatientSource
-from dosevox.study.execution.spread import for_each_patient
+from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.review.blunders import FULL_COVERAGE
 from dosevox.study.review.schedules import unchosen_quantity
 from dosevox.study.settings.inputs import EVERY_STRUCTURE

@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from dosevox.core.errors import DosevoxError
 from dosevox.core.extras import import_extra
-from dosevox.core.parallel import ordered_map
+from dosevox.core.parallel import Item, Result, ordered_map
 from dosevox.core.progress import track
 from dosevox.io.files import write_text
 from dosevox.study.execution.cache import versions
-from dosevox.study.execution.workers import Item, Result
+from dosevox.study.execution.workers import Workers
 
 CONNECT_SECONDS = 10
 # Batch queues may take a while to start the first worker.
@@ -69,7 +69,7 @@ def connect(address: str, *, scratch: Path) -> Iterator["Cluster"]:
 
 
 @dataclass(frozen=True)
-class Cluster:
+class Cluster(Workers):
     client: Any
     token: Path
 

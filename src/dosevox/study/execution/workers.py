@@ -1,19 +1,18 @@
-"""What a stage needs in order to spread its work, and the local way to do it."""
+"""How a stage spreads its tasks."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Generic
 
-from dosevox.core.parallel import thread_map, worker_count
+from dosevox.core.parallel import Item, Result, process_map, thread_map, worker_count
 from dosevox.core.progress import track
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
+class Workers:
+    """Runs picklable tasks on this machine's cores, and yields results in the items' order."""
 
-class Workers(Protocol):
-    """Runs picklable tasks, and yields their results in the items' order."""
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self._n_jobs = n_jobs
 
     def map(
         self,
@@ -22,46 +21,31 @@ class Workers(Protocol):
         description: str,
         *,
         task_bytes: int = 0,
-    ) -> Iterable[Result]:
+    ) -> Iterator[Result]:
         """Run tasks that each use one core, and about ``task_bytes`` of memory."""
+        results = thread_map(task, items, n_jobs=worker_count(self._n_jobs, task_bytes))
+        return track(results, description, total=len(items))
 
     def map_threaded(
         self, task: Callable[[Item, int], Result], items: Sequence[Item], description: str
-    ) -> Iterable[Result]:
+    ) -> Iterator[Result]:
         """Run tasks that each hold a dose matrix. They are told how many threads they may use."""
-
-
-@dataclass(frozen=True)
-class Threads:
-    """This machine's cores. Without ``n_jobs``, as many as its memory can also feed."""
-
-    n_jobs: int | None = None
-
-    def map(
-        self,
-        task: Callable[[Item], Result],
-        items: Sequence[Item],
-        description: str,
-        *,
-        task_bytes: int = 0,
-    ) -> Iterator[Result]:
-        results = thread_map(task, items, n_jobs=self.count(task_bytes))
-        return track(results, description, total=len(items))
-
-    def map_threaded(
-        self, task: Callable[[Item, int], Result], items: Sequence[Item], description: str
-    ) -> Iterator[Result]:
         # One after another, so that memory holds one prepared matrix however many cores there are.
-        results = (task(item, self.count()) for item in items)
+        results = (task(item, worker_count(self._n_jobs)) for item in items)
         return track(results, description, total=len(items))
 
-    def count(self, task_bytes: int = 0) -> int:
-        cores = worker_count(self.n_jobs)
-        if self.n_jobs is not None or not task_bytes:
-            return cores
-        from dosevox.core.memory import available_bytes
 
-        return max(1, min(cores, int(0.8 * available_bytes() / task_bytes)))
+def for_each_patient(
+    work: Callable[[Item], Result],
+    patients: Mapping[str, Item],
+    description: str,
+    *,
+    n_jobs: int | None,
+    thread_safe: bool = True,
+) -> dict[str, Result]:
+    """The result of ``work`` for each patient, by id."""
+    results = process_map(work, list(patients.values()), n_jobs=n_jobs, thread_safe=thread_safe)
+    return dict(zip(patients, track(results, description, total=len(patients)), strict=True))
 
 
 class Latest(Generic[Result]):

@@ -18,7 +18,7 @@ from dosevox.study.anatomy.alignment import DEFORMATIONS
 from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.execution.cache import Cache, file_digests
-from dosevox.study.execution.workers import Threads
+from dosevox.study.execution.workers import Workers
 from dosevox.study.folder import ResultsFolder
 from dosevox.study.run import INDEX
 from dosevox.study.settings.study import Study
@@ -78,7 +78,7 @@ def export_regions(
     written: list[Path] = []
     problems: list[Problem] = []
     jobs = [sources[id] for id in ids]
-    for files, faults in Threads(n_jobs).map(exporter, jobs, "Exporting", task_bytes=2**31):
+    for files, faults in Workers(n_jobs).map(exporter, jobs, "Exporting", task_bytes=2**31):
         written += files
         problems += faults
     raise_problems(problems)

@@ -15,7 +15,7 @@ from dosevox.io.tables.files import find_columns, table_suffix, write_table
 from dosevox.study.cohort.dvhs import metric_column
 from dosevox.study.cohort.folders import CACHE_SUFFIX
 from dosevox.study.execution.cache import Cache
-from dosevox.study.execution.spread import for_each_patient
+from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.features.plan import FeaturePlan, plan_features
 from dosevox.study.features.tasks import FeatureTask, dvh_row, imaging_row
 from dosevox.study.review.cohort_structures import commonest_spellings, shared_notes

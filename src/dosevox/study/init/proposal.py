@@ -18,7 +18,7 @@ from dosevox.io.patient.inventory import inspect_patient
 from dosevox.io.tables.files import id_text, match_ids
 from dosevox.structures.names import is_organ, meaning_key, spelling_key
 from dosevox.study.cohort.outcomes import guess_centre_column
-from dosevox.study.execution.spread import for_each_patient
+from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.init import discovery
 from dosevox.study.init.discovery import Layout
 from dosevox.study.review.schedules import schedules

@@ -33,7 +33,7 @@ from dosevox.study.anatomy.matrix import known_mean
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy, unpack_mask
 from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
-from dosevox.study.execution.workers import Threads
+from dosevox.study.execution.workers import Workers
 from dosevox.study.settings.study import Study
 
 LEAST_COVERED_SHARE = 0.99
@@ -61,15 +61,15 @@ class VoxelSection(pydantic.BaseModel):
 
 def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> VoxelSection:
     """What all models of a study share. The anatomy is the cohort's mean CT."""
-    recipe, gate = anatomy.registered.frame.recipe, anatomy.registered.gate
+    frame, gate = anatomy.registered.frame, anatomy.registered.gate
     rules = reading_rules(study)
     # Model files get shared, and a name that only the template has may be that patient's own.
     structures = {
         name: Structure.from_mask(Volume(anatomy.structures[name], anatomy.grid), name=name)
         if is_body(name)
         else structure
-        for name, structure in recipe.template().patient.structures.items()
-        if name in recipe.options.structures or name in gate.usual_dice
+        for name, structure in frame.template().patient.structures.items()
+        if name in frame.options.structures or name in gate.usual_dice
     }
     return VoxelSection(
         predictors={},
@@ -78,7 +78,7 @@ def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> Voxel
         mirrored=rules["mirror_to"],
         excluded_structures=study.analysis.exclude_structures,
         reading=rules,
-        registration=recipe.options,
+        registration=frame.options,
         gate=gate.to_json(),
         regions="",
         anatomy=_encode(pack_anatomy(anatomy.cts["ct"], structures)),
@@ -196,7 +196,7 @@ def voxel_predictors(
     """
     model = _Applied.open(voxel)
     task = partial(_apply, model, sides or {}, options)
-    found: Iterable[dict[str, float] | str] = Threads(n_jobs).map(
+    found: Iterable[dict[str, float] | str] = Workers(n_jobs).map(
         task, list(folders.items()), "Registering", task_bytes=2**30
     )
     results = dict(zip(folders, found, strict=True))

@@ -6,7 +6,7 @@ from pathlib import Path
 from dosevox.core.errors import DosevoxError
 from dosevox.io.tables.files import read_table, table_suffix, write_table
 from dosevox.study.cohort.cohort import load_cohort
-from dosevox.study.execution.spread import for_each_patient
+from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.review.patient_summary import patient_facts
 from dosevox.study.review.review import FINDING_COLUMNS, Review, review
 from dosevox.study.settings.study import Study

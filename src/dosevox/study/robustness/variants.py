@@ -17,7 +17,7 @@ from dosevox.study.anatomy.alignment import DEFORMATIONS
 from dosevox.study.anatomy.common import CommonAnatomy, common_anatomy
 from dosevox.study.anatomy.matrix import build_matrix
 from dosevox.study.anatomy.registering import TooManyFailed
-from dosevox.study.anatomy.templates import patient_recipe
+from dosevox.study.anatomy.templates import patient_frame
 from dosevox.study.context import Run
 from dosevox.study.robustness.check import Check, dice
 
@@ -35,17 +35,17 @@ def planned_variants(
     run: Run, main: CommonAnatomy, fwhm_mm: float, other_templates: tuple[str, ...]
 ) -> Iterator[Variant]:
     settings, registered = run.study.robustness, main.registered
-    recipe = registered.frame.recipe
+    frame = registered.frame
     for width in settings.other_fwhm_mm:
         yield Variant("fwhm", width, lambda: main, width)
     passed = [id for id in other_templates if id not in registered.failed]
     for number, id in enumerate(passed[: settings.other_templates], start=1):
-        other = patient_recipe(run, run.subjects[id], recipe.options)
-        yield Variant("template", number, partial(common_anatomy, run, other, id), fwhm_mm, id)
+        other = patient_frame(run, run.subjects[id], frame.options)
+        yield Variant("template", number, partial(common_anatomy, run, other), fwhm_mm, id)
     if settings.other_engine:
         engine: Any = other_engine(run)
-        other = replace(recipe, options=replace(recipe.options, engine=engine))
-        anatomy = partial(common_anatomy, run, other, registered.template_id)
+        other = replace(frame, options=replace(frame.options, engine=engine))
+        anatomy = partial(common_anatomy, run, other)
         yield Variant("engine", engine, anatomy, fwhm_mm)
 
 

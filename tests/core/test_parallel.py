@@ -1,8 +1,10 @@
+import os
+
 import pytest
 
-from dosevox.core import memory
+from dosevox.core import memory, parallel
 from dosevox.core.parallel import worker_count
-from dosevox.study.execution.workers import Threads
+from dosevox.study.execution.workers import for_each_patient
 
 
 @pytest.mark.parametrize(
@@ -29,8 +31,21 @@ def test_a_batch_jobs_grant_counts(monkeypatch):
 
 def test_scarce_memory_means_fewer_workers_unless_the_user_chose(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 16)
-    monkeypatch.setattr(memory, "available_bytes", lambda: 4 * 2**30)
-    assert Threads().count(2**30) == 3
-    assert Threads().count(2**40) == 1
-    assert Threads().count(2**10) == 16
-    assert Threads(8).count(2**30) == 8
+    monkeypatch.setattr(parallel, "available_bytes", lambda: 4 * 2**30)
+    assert worker_count(None, 2**30) == 3
+    assert worker_count(None, 2**40) == 1
+    assert worker_count(None, 2**10) == 16
+    assert worker_count(8, 2**30) == 8
+
+
+def test_long_work_moves_to_processes_and_keeps_its_order(monkeypatch):
+    patients = {f"p{n}": n for n in range(8)}
+
+    def run():
+        found = for_each_patient(lambda n: (n, os.getpid()), patients, "", n_jobs=2)
+        assert {patient: n for patient, (n, _) in found.items()} == patients
+        return {pid for _, pid in found.values()}
+
+    assert run() == {os.getpid()}
+    monkeypatch.setattr(parallel, "_WORTH_PROCESSES_S", -1)
+    assert run() > {os.getpid()}

@@ -14,7 +14,7 @@ from dosevox.geometry.volume import Volume
 from dosevox.registration.kernels.demons import double
 from dosevox.registration.kernels.pyramid import block_grid
 from dosevox.registration.options import COARSEST_MM, FIELD_MARGIN_MM, RegistrationOptions
-from dosevox.registration.prepare.anatomy import Anatomy, anatomy_of
+from dosevox.registration.prepare.anatomy import Anatomy
 from dosevox.registration.prepare.contrast import local_contrast
 from dosevox.registration.prepare.scans import TISSUE_HU, body_mask
 
@@ -35,26 +35,13 @@ class Level:
     contrast: Array
 
 
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """What every registration to one template shares.
-
-    ``levels`` run from fine to coarse. ``texture`` is the contrast within tissue alone, by which a
-    result is judged: the outline and the lungs would agree even in a bad match.
-    """
-
-    options: RegistrationOptions
-    anatomy: Anatomy
-    ct_grid: Grid
-    levels: tuple[Level, ...]
-    texture: Level
-
-
-def prepare_reference(patient: Patient, options: RegistrationOptions) -> Reference:
-    anatomy = anatomy_of(patient, options)
+def contrast_levels(
+    patient: Patient, anatomy: Anatomy, options: RegistrationOptions
+) -> tuple[Level, ...]:
+    """The levels, from fine to coarse."""
     assert patient.ct is not None
     count = max(math.floor(math.log2(COARSEST_MM / options.spacing_mm)), 0) + 1
-    bounds = organ_bounds(anatomy)
+    bounds = anatomy.bounds_mm
     radius = float(np.linalg.norm(bounds[1] - bounds[0])) / 2
     margin = float(np.clip(_CONTEXT_RADIUS_MM - radius, FIELD_MARGIN_MM, _WIDEST_MARGIN_MM))
     step = 2 ** (count - 1)
@@ -87,18 +74,16 @@ def prepare_reference(patient: Patient, options: RegistrationOptions) -> Referen
         np.copyto(image, np.float32(np.nan), where=depths[0] <= 0)
         levels.append(Level(own, blank_faces(image)))
         depths = double(depths) if level else depths
-    judged = next((x for x in reversed(levels) if x.grid.spacing_mm[0] >= _TEXTURE_MM), levels[0])
+    return tuple(reversed(levels))
+
+
+def texture_level(anatomy: Anatomy, levels: tuple[Level, ...]) -> Level:
+    """The contrast within tissue alone: outline and lungs would agree even in a bad match."""
+    judged = next((x for x in levels if x.grid.spacing_mm[0] >= _TEXTURE_MM), levels[-1])
     hu = anatomy.ct_on(judged.grid)
     texture = local_contrast(hu, with_air=False)
     texture[np.isnan(judged.contrast) | (hu < TISSUE_HU)] = np.nan
-    fine_first = tuple(reversed(levels))
-    return Reference(options, anatomy, patient.ct.grid, fine_first, Level(judged.grid, texture))
-
-
-def organ_bounds(anatomy: Anatomy) -> Array:
-    """The box around all of the registration structures."""
-    bounds = np.array([organ.bounds_mm for organ in anatomy.organs.values()])
-    return np.array([bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)])
+    return Level(judged.grid, texture)
 
 
 def widened(bounds_mm: Array, margin_mm: float) -> Array:
