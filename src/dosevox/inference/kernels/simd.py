@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from dosevox.core.arrays import Array
-from dosevox.core.numba_internals import get_or_insert_function, target_features
+from dosevox.core.numba_internals import generator, get_or_insert_function, target_features
 
 # A number of one exact machine type, which decides what Numba compiles.
 Scalar: TypeAlias = Any
@@ -47,20 +47,10 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _primitive(result: Callable[..., Any], emit: Callable[..., Any], arity: int) -> Any:
-    """An intrinsic, from its result's type and its instructions. Arrays arrive as pointers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-        done = emit(builder, context.get_value_type(signature.return_type), *values)
-        return context.get_dummy_value() if signature.return_type == types.none else done
+    """An intrinsic, from its result's type and its instructions."""
 
     def typed(*kinds: Any) -> Any:
-        return result(*kinds)(*kinds), generate
+        return result(*kinds)(*kinds), generator(emit)
 
     # Numba reads the number of arguments from the function's own signature.
     by_arity = {

@@ -133,7 +133,7 @@ def _left_out_auc(y: Array, weights: Array, eta: Array, controls: Array) -> floa
         if weights[i] == 0 and y[i] == 1:
             pairs += count
             for k in range(count):
-                wins += (eta[i] > controls[k]) + (eta[i] >= controls[k])
+                wins += int(eta[i] > controls[k]) + int(eta[i] >= controls[k])
     return wins / pairs / 2
 
 
