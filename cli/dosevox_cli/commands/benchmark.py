@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from dosevox_cli.options import Jobs
+from dosevox.inference.options import InferenceOptions
+from dosevox_cli.options import Jobs, Keywords, with_options
 
 _COLUMNS = {
     "method": ("Method", ""),
@@ -24,6 +25,7 @@ def register(app: typer.Typer) -> None:
     app.command()(benchmark)
 
 
+@with_options("inference", InferenceOptions, only=["methods", "connectivity"])
 def benchmark(
     patients: int = 100,
     voxels: int = 500_000,
@@ -32,11 +34,8 @@ def benchmark(
         int | None,
         typer.Option("--permutations", "-n", help="[default: 5000 for max_t, else 1000]"),
     ] = None,
-    method: Annotated[
-        list[str] | None,
-        typer.Option(help="max_t, tfce, cluster_extent or cluster_mass. [default: max_t and tfce]"),
-    ] = None,
-    connectivity: Annotated[int, typer.Option(help="6, 18 or 26 neighbours.")] = 6,
+    *,
+    inference: Keywords,
     jobs: Jobs = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the JSON.")] = None,
@@ -50,9 +49,8 @@ def benchmark(
         voxels=voxels,
         events=events,
         permutations=permutations,
-        methods=method or ("max_t", "tfce"),
-        connectivity=connectivity,
         n_jobs=jobs,
+        **inference,
     )
     text = json.dumps(found, indent=2)
     lines = [

@@ -6,13 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from dosevox_cli.options import Jobs
+from dosevox.io.read_options import ReadOptions
+from dosevox_cli.options import Jobs, Keywords, with_options
 
 
 def register(app: typer.Typer) -> None:
     app.command()(features)
 
 
+@with_options("reading", ReadOptions, only=["dose_unit"])
 def features(
     study: Annotated[
         Path, typer.Argument(help="A study file, or a folder with one folder per patient.")
@@ -27,7 +29,8 @@ def features(
     quantity: Annotated[str | None, typer.Option(help="physical, eqd2 or bed.")] = None,
     alpha_beta_gy: Annotated[float | None, typer.Option(help="For eqd2 and bed.")] = None,
     fractions: Annotated[float | None, typer.Option(help="Where no plan states them.")] = None,
-    dose_unit: Annotated[str | None, typer.Option(help="Of image files: Gy or cGy.")] = None,
+    *,
+    reading: Keywords,
     radiomics: Annotated[
         list[str] | None, typer.Option(metavar="STRUCTURE", help="Add its radiomic features.")
     ] = None,
@@ -56,10 +59,7 @@ def features(
             pet=_given(tumour=pet_tumour),
             radiomics=_given(structures=radiomics, images=image),
             dose=_given(
-                quantity=quantity,
-                alpha_beta_gy=alpha_beta_gy,
-                fractions=fractions,
-                dose_unit=dose_unit,
+                quantity=quantity, alpha_beta_gy=alpha_beta_gy, fractions=fractions, **reading
             ),
             n_jobs=jobs,
         )

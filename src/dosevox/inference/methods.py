@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from dosevox.core.arrays import Array
-
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Commands import this table for their help.
+    from dosevox.core.arrays import Array
     from dosevox.inference.observed import Observed
 
 Method = Literal["max_t", "tfce", "cluster_extent", "cluster_mass", "fdr", "uncorrected"]
@@ -20,9 +19,9 @@ class Correction:
     controls: Literal["family-wise error", "false discovery rate"] | None
     description: str = ""  # With the analysis' settings in braces.
     reference: str = ""  # The key of its paper.
-    scores: Callable[["Observed"], Array] = lambda seen: seen.t
+    scores: Callable[["Observed"], "Array"] = lambda seen: seen.t
     # How far rounding can part two scores that are equal in theory, relative to their size.
-    rounding: Callable[["Observed", Array], Array | float] = lambda seen, t: seen.rounding(t)
+    rounding: Callable[["Observed", "Array"], "Array | float"] = lambda seen, t: seen.rounding(t)
 
     @property
     def permuted(self) -> bool:

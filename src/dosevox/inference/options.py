@@ -2,47 +2,57 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 
-from dosevox.core.errors import Problem, raise_problems
+from dosevox.core.options import Options, option
 from dosevox.inference.methods import METHODS
 
 _SIGNS = {"two-sided": (1.0, -1.0), "greater": (1.0,), "less": (-1.0,)}
 
 
 @dataclass(frozen=True)
-class InferenceOptions:
-    """The keywords of `permutation_test` that are not about the data."""
+class PermutationOptions(Options):
+    """Which permutations are drawn, and which voxels they test."""
 
-    methods: Sequence[str] = ("max_t", "tfce")
-    alternative: str = "two-sided"
-    connectivity: int = 6
-    alpha: float = 0.05
-    tfce_e: float = 0.5
-    tfce_h: float = 2.0
-    cluster_p: float = 0.001
+    permutations: int = option(
+        5000,
+        "How many to draw. All distinct ones are used if there are no more.",
+        least=1,
+        most=1_000_000,
+        flags=("--permutations", "-n"),
+    )
+    seed: int = option(0, "Seeds all random draws.", least=0)
+    min_coverage: float = option(
+        1.0,
+        "Below 1, a voxel is tested on the patients who cover it, if at least this share do.",
+        above=0,
+        most=1,
+    )
 
-    def __post_init__(self) -> None:
-        methods = (self.methods,) if isinstance(self.methods, str) else self.methods
-        object.__setattr__(self, "methods", tuple(dict.fromkeys(methods)))
-        choices = [("A method", method, tuple(METHODS)) for method in self.methods or [""]]
-        problems = [
-            Problem(f"{name} is {value!r}.", f"Use one of: {', '.join(map(str, allowed))}.")
-            for name, value, allowed in [
-                *choices,
-                ("alternative", self.alternative, tuple(_SIGNS)),
-                ("connectivity", self.connectivity, (6, 18, 26)),
-            ]
-            if value not in allowed
-        ]
-        for name, most in {"alpha": 0.5, "tfce_e": 4, "tfce_h": 4, "cluster_p": 0.5}.items():
-            value, from_zero = getattr(self, name), name == "tfce_h"
-            if not (isinstance(value, Real) and 0 <= float(value) <= most and (value or from_zero)):
-                lowest = "from 0" if from_zero else "above 0 and up"
-                problems.append(
-                    Problem(f"{name} is {value!r}.", f"Give a number {lowest} to {most}.")
-                )
-        raise_problems(problems)
+
+@dataclass(frozen=True)
+class InferenceOptions(Options):
+    """The keywords of `permutation_test` that say what it computes."""
+
+    methods: Sequence[str] = option(
+        ("max_t", "tfce"),
+        "The corrections for testing many voxels.",
+        choices=METHODS,
+        not_empty=True,
+        flags=("--method",),
+    )
+    alternative: str = option(
+        "two-sided", 'The direction: "greater" is more dose with the event.', choices=_SIGNS
+    )
+    connectivity: int = option(6, "The number of a voxel's neighbours.", choices=(6, 18, 26))
+    alpha: float = option(0.05, "The significance level of the regions.", above=0, most=0.5)
+    tfce_e: float = option(0.5, "TFCE's exponent of extent.", above=0, most=4)
+    tfce_h: float = option(2.0, "TFCE's exponent of height.", least=0, most=4)
+    cluster_p: float = option(
+        0.001,
+        "The uncorrected p that forms clusters for cluster_extent and cluster_mass.",
+        above=0,
+        most=0.5,
+    )
 
     @property
     def signs(self) -> tuple[float, ...]:

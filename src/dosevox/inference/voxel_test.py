@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from dosevox.inference.design import build_design
 from dosevox.inference.null import null_maxima
-from dosevox.inference.options import InferenceOptions
+from dosevox.inference.options import InferenceOptions, PermutationOptions
 from dosevox.inference.permutations import plan_shuffles
 from dosevox.inference.prepared import prepare
 from dosevox.inference.result import PermutationTest, conclude
@@ -21,17 +21,17 @@ def permutation_test(
     covariates: Any = None,
     time: ArrayLike | None = None,
     strata: ArrayLike | None = None,
-    methods: Sequence[str] = ("max_t", "tfce"),
-    alternative: str = "two-sided",
-    connectivity: int = 6,
-    permutations: ArrayLike = 5000,
-    seed: int = 0,
+    methods: Sequence[str] = InferenceOptions.methods,
+    alternative: str = InferenceOptions.alternative,
+    connectivity: int = InferenceOptions.connectivity,
+    permutations: ArrayLike = PermutationOptions.permutations,
+    seed: int = PermutationOptions.seed,
     n_jobs: int | None = None,
-    alpha: float = 0.05,
-    tfce_e: float = 0.5,
-    tfce_h: float = 2.0,
-    cluster_p: float = 0.001,
-    min_coverage: float = 1.0,
+    alpha: float = InferenceOptions.alpha,
+    tfce_e: float = InferenceOptions.tfce_e,
+    tfce_h: float = InferenceOptions.tfce_h,
+    cluster_p: float = InferenceOptions.cluster_p,
+    min_coverage: float = PermutationOptions.min_coverage,
     rows: ArrayLike | None = None,
     continuous: bool = False,
 ) -> PermutationTest:

@@ -1,11 +1,10 @@
 """The settings of PET metrics and radiomics. Each field is a key of study.toml and a keyword."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from dosevox.core.errors import DosevoxError
+from dosevox.core.options import Options, option
 
 IMAGES = ("ct", "pet", "dose")
 TEXTURES = ("glcm", "glrlm", "glszm", "gldzm", "ngtdm", "ngldm")
@@ -35,43 +34,38 @@ _PET_FACTS = ("weight_kg", "height_m", "sex", "injected_mbq", "uptake_min")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PetOptions:
-    """How to read a patient's PET, and what to measure on it.
+class PetOptions(Options):
+    """How to read a patient's PET, and what to measure on it."""
 
-    Attributes
-    ----------
-    tumour
-        The contour of the primary tumour. Without it, no metabolic metrics are computed.
-    lesions
-        The contours of further lesions, which count towards the whole body's MTV and TLG.
-    threshold_percent, threshold_suv
-        Each lesion is segmented at this share of its own maximum or, if given, at this SUV.
-    align
-        Whether to align the PET to the CT rigidly. "auto" does so where their frames differ.
-    series
-        The PET series, by number, description or UID, where a folder holds several.
-    weight_column, height_column, sex_column, injected_mbq_column, uptake_min_column
-        Columns of the patient table (kg, m, M/F/O, MBq, minutes) that replace the DICOM tags.
-    """
-
-    tumour: str | None = None
-    lesions: tuple[str, ...] = ()
-    threshold_percent: float = 41.0
-    threshold_suv: float | None = None
-    align: Literal["auto", "always", "never"] = "auto"
-    series: str | None = None
-    weight_column: str | None = None
-    height_column: str | None = None
-    sex_column: str | None = None
-    injected_mbq_column: str | None = None
-    uptake_min_column: str | None = None
+    tumour: str | None = option(
+        None, "The contour of the primary tumour. Without it, there are no metabolic metrics."
+    )
+    lesions: tuple[str, ...] = option(
+        (), "The contours of further lesions, which count towards the whole body's MTV and TLG."
+    )
+    threshold_percent: float = option(
+        41.0,
+        "Each lesion is segmented at this share of its own maximum. 0 takes the whole contour.",
+        least=0,
+        most=100,
+    )
+    threshold_suv: float | None = option(None, "Segment at this SUV instead.", least=0, most=100)
+    align: Literal["auto", "always", "never"] = option(
+        "auto", 'Whether to align the PET to the CT rigidly. "auto" does if their frames differ.'
+    )
+    series: str | None = option(None, "The PET series, by number, description or UID.")
+    weight_column: str | None = option(None, "The column of weights in kg, to replace the tag.")
+    height_column: str | None = option(None, "The column of heights in m, to replace the tag.")
+    sex_column: str | None = option(None, "The column of sexes (M, F or O), to replace the tag.")
+    injected_mbq_column: str | None = option(None, "The column of activities, to replace the tag.")
+    uptake_min_column: str | None = option(None, "The column of uptake times, to replace the tags.")
 
     def __post_init__(self) -> None:
-        _make_tuples(self, "lesions")
-        _require_among("align", [self.align], ("auto", "always", "never"))
-        if self.threshold_percent != 0:  # 0 takes the whole contour; 0.41 is a slip for 41.
-            _require_between("threshold_percent", [self.threshold_percent], 1, 100)
-        _require_between("threshold_suv", [self.threshold_suv], 0, 100)
+        super().__post_init__()
+        if 0 < self.threshold_percent < 1:  # 0.41 is a slip for 41.
+            raise DosevoxError(
+                f"threshold_percent is {self.threshold_percent}.", fix="Give a value from 1 to 100."
+            )
         if self.lesions and self.tumour is None:
             raise DosevoxError("lesions are named, but no tumour.", fix="Name its contour too.")
 
@@ -94,75 +88,41 @@ class PetOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RadiomicsOptions:
-    """Which radiomic features to compute.
+class RadiomicsOptions(Options):
+    """Which radiomic features to compute."""
 
-    Attributes
-    ----------
-    structures, images
-        Features are computed for each contour on each of "ct", "pet" and "dose".
-    spacing_mm
-        The size of the cubic voxels to which the image is resampled.
-    bin_width_hu, bin_width_suv, bin_width_gy
-        The width of a grey level. Levels start at -1000 HU, 0 SUV and 0 Gy.
-    ct_range_hu
-        Only CT voxels within these limits count, and the grey levels start at the lower one.
-    families
-        The IBSI feature families.
-    aggregations
-        How texture is gathered over directions and slices.
-    log_sigmas_mm
-        One Laplacian of Gaussian image per width. Empty for none.
-    wavelet
-        The wavelet whose eight first-level images are used, or "none".
-    filtered_bins
-        The number of grey levels of a filtered image, whose values have no fixed origin or unit.
-    """
-
-    structures: tuple[str, ...] = ()
-    images: tuple[str, ...] = ("ct",)
-    spacing_mm: float = 2.0
-    bin_width_hu: float = 25.0
-    bin_width_suv: float = 0.25
-    bin_width_gy: float = 1.0
-    ct_range_hu: tuple[float, float] | None = None
-    families: tuple[str, ...] = _USUAL_FAMILIES
-    aggregations: tuple[str, ...] = ("3d_volume_merge",)
-    log_sigmas_mm: tuple[float, ...] = (2.0, 3.0, 4.0)
-    wavelet: str = "coif1"
-    filtered_bins: int = 32
+    structures: tuple[str, ...] = option((), "The contours whose features are computed.")
+    images: tuple[str, ...] = option(
+        ("ct",), "The images on which they are computed.", choices=IMAGES, not_empty=True
+    )
+    spacing_mm: float = option(
+        2.0, "The size of the cubic voxels to which the image is resampled.", least=0.25, most=10
+    )
+    bin_width_hu: float = option(25.0, "A grey level of CT, from -1000 HU.", least=1, most=1000)
+    bin_width_suv: float = option(0.25, "A grey level of PET, from 0 SUV.", least=0.01, most=10)
+    bin_width_gy: float = option(1.0, "A grey level of dose, from 0 Gy.", least=0.01, most=20)
+    ct_range_hu: tuple[float, float] | None = option(
+        None, "Only CT voxels within these limits count, and grey levels start at the lower one."
+    )
+    families: tuple[str, ...] = option(
+        _USUAL_FAMILIES, "The IBSI feature families.", choices=FAMILIES, not_empty=True
+    )
+    aggregations: tuple[str, ...] = option(
+        ("3d_volume_merge",),
+        "How texture is gathered over directions and slices.",
+        choices=AGGREGATIONS,
+        not_empty=True,
+    )
+    log_sigmas_mm: tuple[float, ...] = option(
+        (2.0, 3.0, 4.0), "One Laplacian of Gaussian image per width.", least=0.25, most=20
+    )
+    wavelet: str = option("coif1", 'The wavelet whose eight first images are used, or "none".')
+    filtered_bins: int = option(
+        32, "The number of grey levels of a filtered image, which has no unit.", least=2, most=1024
+    )
 
     def __post_init__(self) -> None:
-        _make_tuples(self, "structures", "images", "families", "aggregations", "log_sigmas_mm")
-        _require_among("images", self.images, IMAGES)
-        _require_among("families", self.families, FAMILIES)
-        _require_among("aggregations", self.aggregations, AGGREGATIONS)
-        _require_between("spacing_mm", [self.spacing_mm], 0.25, 10)
-        _require_between("bin_width_hu", [self.bin_width_hu], 1, 1000)
-        _require_between("bin_width_suv", [self.bin_width_suv], 0.01, 10)
-        _require_between("bin_width_gy", [self.bin_width_gy], 0.01, 20)
-        _require_between("log_sigmas_mm", self.log_sigmas_mm, 0.25, 20)
-        _require_between("filtered_bins", [self.filtered_bins], 2, 1024)
-        if (limits := self.ct_range_hu) is not None and not (
-            len(limits) == 2 and -math.inf < limits[0] < limits[1] < math.inf
-        ):
+        super().__post_init__()
+        limits = self.ct_range_hu
+        if limits is not None and not (len(limits) == 2 and limits[0] < limits[1]):
             raise DosevoxError(f"ct_range_hu is {limits}.", fix="Give [lowest, highest].")
-
-
-def _make_tuples(options: Any, *keys: str) -> None:
-    for key in keys:
-        given = getattr(options, key)
-        items = [given] if isinstance(given, str | int | float) else given
-        object.__setattr__(options, key, tuple(dict.fromkeys(items)))
-
-
-def _require_among(key: str, values: Iterable[str], known: tuple[str, ...]) -> None:
-    for value in list(values) or [""]:
-        if value not in known:
-            raise DosevoxError(f"{key} holds {value!r}.", fix=f"Choose from: {', '.join(known)}.")
-
-
-def _require_between(key: str, values: Iterable[float | None], low: float, high: float) -> None:
-    for value in values:
-        if value is not None and not low <= value <= high:
-            raise DosevoxError(f"{key} is {value}.", fix=f"Give a value from {low} to {high}.")

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from dosevox.core.errors import DosevoxError
+from dosevox.core.options import Options, option
 from dosevox.structures.names import is_open_ended, is_organ, spelling_key
 
 Engine: TypeAlias = Literal["demons", "elastix"]
@@ -15,47 +16,22 @@ COARSEST_MM = 12.0
 
 
 @dataclass(frozen=True)
-class RegistrationOptions:
-    """How patients are registered to a template.
+class RegistrationOptions(Options):
+    """How patients are registered to a template."""
 
-    Attributes
-    ----------
-    structures
-        They set the field, the affine and the guidance.
-    guide
-        If false, only CT intensities drive the deformable step.
-    spacing_mm
-        The voxel size of the finest level, and of the template's grid.
-    engine
-        Our demons, or elastix's B-splines.
-    open_ended
-        Structures whose upper and lower ends are a contouring habit, and so neither guide nor
-        score. None means rectum, oesophagus and cord.
-    """
-
-    structures: tuple[str, ...]
-    guide: bool = True
-    spacing_mm: float = 2.0
-    engine: Engine = "demons"
-    open_ended: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "structures", _names(self.structures))
-        if self.open_ended is not None:
-            object.__setattr__(self, "open_ended", _names(self.open_ended))
-        if not self.structures:
-            raise DosevoxError(
-                "Registration needs a structure to set its field.", fix="Name at least one organ."
-            )
-        if not 0.5 <= self.spacing_mm <= 20:
-            raise DosevoxError(
-                f"The registration's spacing is {self.spacing_mm} mm.", fix="Give 0.5 to 20."
-            )
-        if self.engine not in get_args(Engine):
-            raise DosevoxError(
-                f"There is no registration engine '{self.engine}'.",
-                fix="Choose demons or elastix.",
-            )
+    structures: tuple[str, ...] = option(
+        (), "They set the field, the affine and the guidance.", not_empty=True
+    )
+    guide: bool = option(True, "If false, only CT intensities drive the deformable step.")
+    spacing_mm: float = option(
+        2.0, "The voxel size of the finest level, and of the template's grid.", least=0.5, most=20
+    )
+    engine: Engine = option("demons", "Our demons, or elastix's B-splines.")
+    open_ended: tuple[str, ...] | None = option(
+        None,
+        "Structures whose upper and lower ends are a contouring habit, and so neither guide nor "
+        "score. By default rectum, oesophagus and cord.",
+    )
 
     def has_open_ends(self, name: str) -> bool:
         if self.open_ended is None:
@@ -75,7 +51,3 @@ def default_structures(names: Iterable[Iterable[str]]) -> tuple[str, ...]:
             "[registration] structures.",
         )
     return tuple(chosen)
-
-
-def _names(names: Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))

@@ -24,9 +24,9 @@ def register(
     patient: Patient,
     *,
     structures: Iterable[str],
-    guide: bool = True,
-    spacing_mm: float = 2.0,
-    engine: Engine = "demons",
+    guide: bool = RegistrationOptions.guide,
+    spacing_mm: float = RegistrationOptions.spacing_mm,
+    engine: Engine = RegistrationOptions.engine,
     open_ended: Iterable[str] | None = None,
     n_jobs: int | None = None,
 ) -> Deformation:

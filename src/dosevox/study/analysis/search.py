@@ -1,7 +1,7 @@
 """The search for regions among a set of patients, in pieces that are cached and spread."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -37,8 +37,7 @@ class Search:
 
     @property
     def options(self) -> InferenceOptions:
-        names = (field.name for field in fields(InferenceOptions))
-        return InferenceOptions(**{name: getattr(self.settings, name) for name in names})
+        return InferenceOptions.of(self.settings)
 
     @property
     def data_key(self) -> str:

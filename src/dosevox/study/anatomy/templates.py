@@ -23,14 +23,8 @@ _MOST_AVERAGED = 64
 
 
 def registration_options(run: Run) -> RegistrationOptions:
-    settings = run.study.registration
-    return RegistrationOptions(
-        tuple(run.review.registration_structures),
-        guide=settings.guide,
-        spacing_mm=settings.spacing_mm,
-        engine=settings.engine,
-        open_ended=settings.open_ended,
-    )
+    structures = run.review.registration_structures
+    return RegistrationOptions.of(run.study.registration, structures=structures)
 
 
 def survey_patients(

@@ -1,6 +1,6 @@
 """What all sections of a study's settings share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,11 +9,14 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationInfo,
     WrapValidator,
+    create_model,
 )
 
 from dosevox.core.errors import DosevoxError
+from dosevox.core.options import Option, Options
 
 
 class Section(BaseModel):
@@ -48,6 +51,28 @@ def collected(value: Any, check: Callable[[Any], Any]) -> Any:
         return check(value)
     except DosevoxError as error:
         raise ValueError(error) from error
+
+
+def _checker(option: Option) -> Callable[[Any], Any]:
+    return lambda value: collected(value, option.checked)
+
+
+def keys_of(group: type[Options], *, unset: Collection[str] | None = None) -> Any:
+    """A section with a key for each option of a group, to derive from.
+
+    With ``unset``, it has only those keys, and None stands for one that is not given.
+    """
+    keys: dict[str, Any] = {}
+    for name, option in group.declared().items():
+        if unset is None or name in unset:
+            kind = tuple[option.item_kind, ...] if option.is_list else option.kind  # type: ignore[name-defined]
+            check = BeforeValidator(_checker(option))
+            default = option.default if unset is None else None
+            keys[name] = (
+                Annotated[kind, check] | None if default is None else Annotated[kind, check],
+                Field(default, description=option.help),
+            )
+    return create_model(f"{group.__name__}Keys", __base__=Section, **keys)
 
 
 # Relative to the study file or, for a study built in Python, to the working folder.

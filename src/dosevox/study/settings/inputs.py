@@ -1,12 +1,12 @@
 """The sections of a study file that say who the patients are and how to read them."""
 
-from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from dosevox.clinical.outcome_coding import OutcomeCoding
 from dosevox.core.values import quoted
-from dosevox.io.read_options import ReadOptions
+from dosevox.io.read_options import COHORT_WIDE, ReadOptions
 from dosevox.radiomics.options import PetOptions, RadiomicsOptions
 from dosevox.study.settings.base import (
     Codes,
@@ -17,6 +17,7 @@ from dosevox.study.settings.base import (
     StudyPath,
     as_list,
     collected,
+    keys_of,
     lower_case,
 )
 
@@ -28,6 +29,10 @@ SideRule = Annotated[Literal["left", "right", "exclude"], BeforeValidator(lower_
 EVERY_STRUCTURE = "*"
 MAX_FRACTIONS = 200
 Fractions = Annotated[float, Field(ge=1, le=MAX_FRACTIONS)]
+
+_CodingKeys: Any = keys_of(OutcomeCoding)
+_CohortReadingKeys: Any = keys_of(ReadOptions, unset=COHORT_WIDE)
+_PatientReadingKeys: Any = keys_of(ReadOptions, unset=ReadOptions.declared())
 
 
 def _known_metric(name: str) -> str:
@@ -83,18 +88,13 @@ class CohortSettings(Section):
         return self
 
 
-class OutcomeSettings(Section):
+class OutcomeSettings(_CodingKeys):
     """``[outcome]`` and ``[outcomes.<name>]``: the keywords of ``read_outcome``."""
 
     column: str
+    """The outcome's column."""
     time_column: str | None = None
-    event_from: float | None = None
-    events: Codes = ()
-    non_events: Codes = ()
-    competing: Codes = ()
-    missing: Codes = ()
-    real_values: Numbers = ()
-    continuous: bool = False
+    """The time to the event or to censoring. ``column`` then marks the events."""
     covariates: Names | None = None
     """For this outcome, in place of those under ``[analysis]``."""
 
@@ -124,24 +124,16 @@ class DerivedStructure(Section):
         return (*self.needs, *self.minus_if_present)
 
 
-class _DoseReading(Section):
+class _DoseReading(_CohortReadingKeys):
     """The keys that ``[dose]`` sets for everyone, and ``[patients.<id>]`` for one patient."""
 
     fractions: Fractions | None = None
-    sum_plans: bool | None = None
-    dose_unit: Literal["Gy", "cGy"] | None = None
-    dose_scale: Annotated[float, Field(gt=0)] | None = None
-    ignore_frame_of_reference: bool | None = None
-
-    @field_validator("dose_unit", mode="before")
-    @classmethod
-    def _any_case(cls, unit: Any) -> Any:
-        return {"gy": "Gy", "cgy": "cGy"}.get(str(unit).lower(), unit)
+    """The number of fractions, where no plan states it. It never rescales the dose."""
 
     @property
     def read_keywords(self) -> dict[str, Any]:
         """The fields of ReadOptions that are set here."""
-        return self.model_dump(include={f.name for f in fields(ReadOptions)}, exclude_none=True)
+        return self.model_dump(include=set(ReadOptions.declared()), exclude_none=True)
 
 
 class DoseSettings(_DoseReading):
@@ -181,14 +173,9 @@ class DoseSettings(_DoseReading):
         return self.dose_quantity.label
 
 
-class PatientSettings(_DoseReading):
+class PatientSettings(_DoseReading, _PatientReadingKeys):
     """``[patients.<id>]``: the answers to what one patient's folder leaves open."""
 
-    series: str | None = None
-    structure_set: str | None = None
-    plans: Names | None = None
-    delivered_fractions: dict[str, Annotated[float, Field(ge=0)]] | None = None
-    plan_weights: dict[str, Annotated[float, Field(ge=0)]] | None = None
     structures: dict[str, str] = Field(default_factory=dict)
     """By the study's name, the exact spelling to use for this patient."""
 

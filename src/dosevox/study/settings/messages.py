@@ -44,7 +44,10 @@ def problems_of(error: ValidationError, model: type[BaseModel], file: str) -> li
         elif found["type"] == "missing":
             problems.append(Problem(f"{place} is missing.", "Add it."))
         elif refusal and refusal.args and isinstance(refusal.args[0], DosevoxError):
-            problems += [Problem(f"{place}: {p.cause}", p.fix) for p in refusal.args[0].problems]
+            section, _, key = place.partition("] ")
+            for problem in refusal.args[0].problems:
+                lead = f"{section}]" if key and problem.cause.startswith(key) else f"{place}:"
+                problems.append(Problem(f"{lead} {problem.cause}", problem.fix))
         elif refusal:
             problems.append(Problem(f"{place} is not valid.", f"{refusal}."))
         else:

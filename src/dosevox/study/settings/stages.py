@@ -1,32 +1,32 @@
 """The sections of a study file that steer registration, analysis and modelling."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from dosevox.inference.methods import Method
-from dosevox.study.settings.base import Section, StudyPath
+from dosevox.inference.options import InferenceOptions, PermutationOptions
+from dosevox.registration.options import RegistrationOptions
+from dosevox.study.settings.base import Names, Section, StudyPath, keys_of
 
 Width = Annotated[float, Field(ge=0, le=100)]
-Permutations = Annotated[int, Field(ge=1, le=1_000_000)]
 Repeats = Annotated[int, Field(ge=0, le=10_000)]
 
 # Every results folder holds these three, whatever else is asked for.
 STANDARD_METHODS: tuple[Method, ...] = ("max_t", "tfce", "uncorrected")
 
+_RegistrationKeys: Any = keys_of(RegistrationOptions)
+_InferenceKeys: Any = keys_of(InferenceOptions)
+_PermutationKeys: Any = keys_of(PermutationOptions)
 
-class RegistrationSettings(Section):
+
+class RegistrationSettings(_RegistrationKeys):
     """``[registration]``: how patients are brought into one anatomy."""
 
-    structures: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    structures: Annotated[Names, Field(min_length=1)] | None = None
     """They set the field, the affine and the guidance. Absent: the organs that everyone has."""
-    guide: bool = True
-    """False: only CT intensities drive the deformable step."""
-    spacing_mm: float = Field(2.0, ge=0.5, le=20)
-    engine: Literal["demons", "elastix"] = "demons"
-    open_ended: tuple[str, ...] | None = None
-    """Structures whose ends are a contouring habit. Absent: rectum, oesophagus and cord."""
     template: Literal["median", "average"] = "median"
+    """The most typical patient, or an average of the cohort."""
     template_patient: str | None = None
     """The id of the patient to use as the template."""
     atlas: StudyPath | None = None
@@ -44,34 +44,25 @@ class RegistrationSettings(Section):
         return self
 
 
-class AnalysisSettings(Section):
+class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     """``[analysis]``: the voxel-wise test, and the validation of its regions."""
 
     region: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """The template's structures whose union is tested. Absent: the field inside the body."""
     exclude_structures: tuple[str, ...] = ()
     """Each patient's dose inside their own copy of these, such as the tumour, counts as unknown."""
-    min_coverage: float = Field(1.0, gt=0, le=1)
-    """Below 1, a voxel is tested on the patients who cover it, if at least this share do."""
     covariates: tuple[str, ...] = ()
+    """Columns to adjust for."""
     strata: str | None = None
     """The column, such as the centre, within whose groups outcomes are shuffled."""
     methods: tuple[Method, ...] = STANDARD_METHODS
     """Corrections beyond max_t, tfce and uncorrected, which always run."""
-    permutations: Permutations = 5000
-    alternative: Literal["two-sided", "greater", "less"] = "two-sided"
-    alpha: float = Field(0.05, gt=0, le=0.5)
     fwhm_mm: Width | Literal["auto"] = "auto"
-    connectivity: Literal[6, 18, 26] = 6
-    tfce_e: float = Field(0.5, gt=0, le=4)
-    tfce_h: float = Field(2.0, ge=0, le=4)
-    cluster_p: float = Field(0.001, gt=0, lt=0.5)
-    """The voxel-wise p that forms clusters for cluster_extent and cluster_mass."""
+    """The smoothing of the dose. "auto" follows the registration's accuracy."""
     folds: int = Field(5, ge=2, le=100)
     """Folds of the cross-validation, each of which repeats the region search."""
-    search_permutations: Permutations = 1000
+    search_permutations: int = Field(1000, ge=1, le=1_000_000)
     """The most permutations of each repeated search: in folds, resamples and simulations."""
-    seed: int = Field(0, ge=0)
 
     @field_validator("methods")
     @classmethod
@@ -92,6 +83,7 @@ class ModelSettings(Section):
     dvh: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """DVH metrics by structure, in each patient's own anatomy: {heart = ["Dmean", "V30Gy"]}."""
     selection: str = "elastic_net"
+    """How predictors are chosen, as in ``develop_model``."""
 
     @property
     def wanted(self) -> bool:
@@ -112,11 +104,14 @@ class RobustnessSettings(Section):
     resamples: Repeats = 0
     """Map how often each voxel is selected over this many resampled cohorts."""
     other_fwhm_mm: tuple[Width, ...] = ()
+    """Repeat the test with each of these smoothings."""
     other_templates: int = Field(0, ge=0, le=20)
     """Repeat the study with this many other patients as the template."""
     other_engine: bool = False
+    """Repeat the study with the other registration engine."""
     power_structure: str | None = None
     """The template's structure in which to plant an effect."""
     power_effects: tuple[Annotated[float, Field(ge=1, le=1000)], ...] = (2.0, 4.0)
     """Odds ratios per standard deviation of that structure's mean dose."""
     power_simulations: int = Field(50, ge=1, le=10_000)
+    """Simulated outcomes for each effect."""
