@@ -1,50 +1,41 @@
-"""Versioned JSON files that people can read: model files and sites' aggregates."""
+"""Versioned JSON files that people can read: models, summaries and sites' aggregates."""
 
 import json
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Any
 
 from dosevox.core.errors import DosevoxError
 from dosevox.io.files import write_text
+from dosevox.io.json_values import plain
 
 MODEL_FORMAT, MODEL_VERSION = "dosevox-model", 1
-_INTACT = "Get an unchanged copy of the file, or correct it."
-
-
-class Record(BaseModel):
-    """A part of a file. It is frozen, and refuses unknown keys and numbers that are not finite."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-Checked = TypeVar("Checked", bound=Record)
+INTACT = "Get an unchanged copy of the file, or correct it."
 
 
 def write_document(path: str | PathLike[str], content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    """A number that is not finite is written as null."""
+    write_text(path, json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n")
 
 
-def read_document(path: str | PathLike[str]) -> Any:
+def read_document(path: str | PathLike[str], *, fix: str = "") -> Any:
     try:
         return json.loads(Path(path).read_bytes())
     except OSError as error:
         raise DosevoxError(
-            f"Cannot read this file: {error.strerror}.", file=path, fix="Check the path."
+            f"Cannot read this file: {error.strerror}.", file=path, fix=fix or "Check the path."
         ) from error
     except (ValueError, RecursionError) as error:
         raise DosevoxError(
-            f"The file is damaged, or is not JSON ({error}).", file=path, fix=_INTACT
+            f"The file is damaged, or is not JSON ({error}).", file=path, fix=fix or INTACT
         ) from error
 
 
 def document_body(
     content: Any, expected: str, version: int, *, file: str | PathLike[str] = ""
 ) -> dict[str, Any]:
-    """The content without its format and version, once those are found right."""
+    """The content without its format and version, once this release can read them."""
     if not isinstance(content, Mapping) or content.get("format") != expected:
         raise DosevoxError(
             f"This is not a {expected} file.", file=file, fix="Check which file was given."
@@ -56,28 +47,8 @@ def document_body(
             file=file,
             fix="Upgrade dosevox.",
         )
-    if found != version:
+    if found not in range(1, version + 1):
         raise DosevoxError(
-            f"The file is damaged: format_version is {found!r}.", file=file, fix=_INTACT
+            f"The file is damaged: format_version is {found!r}.", file=file, fix=INTACT
         )
     return {key: value for key, value in content.items() if key not in ("format", "format_version")}
-
-
-def checked(
-    record: type[Checked],
-    content: Any,
-    *,
-    file: str | PathLike[str] = "",
-    complaint: str = "The file is damaged",
-    fix: str = _INTACT,
-) -> Checked:
-    """The content as a record, or an error that says where it is wrong."""
-    try:
-        return record.model_validate(content)
-    except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
-            for fault in error.errors()[:5]
-        ]
-        cause = f"{complaint}: {'; '.join(faults).replace('Value error, ', '')}."
-        raise DosevoxError(cause, file=file, fix=fix) from error

@@ -1,7 +1,5 @@
 """A study's results, in memory and as a folder."""
 
-import json
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -9,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
-from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
-from dosevox.io.files import file_name, write_text
+from dosevox.io.documents import document_body, read_document, write_document
+from dosevox.io.files import file_name
 from dosevox.io.summary import RESULTS_FORMAT, RESULTS_VERSION, Summary
 
 if TYPE_CHECKING:
@@ -75,8 +73,8 @@ class StudyResult:
         for name, table in self.tables.items():
             write_table(table, root / "tables" / f"{file_name(name)}.csv")
         for name, model in self.models.items():
-            _write_json(root / "models" / f"{file_name(name)}.json", model)
-        _write_json(root / SUMMARY_FILE, self.summary)
+            write_document(root / "models" / f"{file_name(name)}.json", model)
+        write_document(root / SUMMARY_FILE, self.summary)
 
     def plot(self, name: str = "tfce", *, ax: "Axes | None" = None) -> "Axes":
         """Draw a map, a region or one of the report's figures onto a matplotlib axis."""
@@ -113,17 +111,6 @@ def load_results(folder: str | PathLike[str]) -> StudyResult:
         folder=root,
         **images,
     )
-
-
-def without_nan(value: Any) -> Any:
-    """Plain JSON values, with null for numbers that are not finite."""
-    if isinstance(value, Mapping):
-        return {key: without_nan(item) for key, item in value.items()}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class _Files(Mapping[str, Part]):
@@ -163,34 +150,13 @@ def _read_table(path: Path) -> "pd.DataFrame":
     return read_written_table(path, text_columns=("patient_id", "structure"))
 
 
-def _write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(without_nan(value), indent=2, ensure_ascii=False) + "\n")
-
-
 def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise DosevoxError(
-            "This file of a finished study is missing or damaged.",
-            file=path,
-            fix="Give the results folder of a finished study, or run the study again.",
-        ) from error
+    return read_document(
+        path, fix="Give the results folder of a finished study, or run the study again."
+    )
 
 
 def _read_summary(path: Path) -> Summary:
-    summary: Any = _read_json(path)
-    if not isinstance(summary, dict) or summary.get("format") != RESULTS_FORMAT:
-        raise DosevoxError(
-            "This is not the summary of a study.",
-            file=path,
-            fix="Give a folder that dosevox run wrote.",
-        )
-    if summary["format_version"] > RESULTS_VERSION:
-        raise DosevoxError(
-            f"These results have format version {summary['format_version']}, and this release "
-            f"reads up to {RESULTS_VERSION}.",
-            file=path,
-            fix="Upgrade dosevox.",
-        )
-    return summary  # type: ignore[return-value]
+    summary: Summary = _read_json(path)
+    document_body(summary, RESULTS_FORMAT, RESULTS_VERSION, file=path)
+    return summary

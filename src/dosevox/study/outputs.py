@@ -10,6 +10,7 @@ import pandas as pd
 from dosevox.clinical.kinds import outcome_kind
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
+from dosevox.io.json_values import plain
 from dosevox.io.summary import (
     RESULTS_FORMAT,
     RESULTS_VERSION,
@@ -21,7 +22,7 @@ from dosevox.io.summary import (
     Summary,
 )
 from dosevox.report.study.terms import laterality, structure_title
-from dosevox.results.study_result import StudyResult, without_nan
+from dosevox.results.study_result import StudyResult
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis
@@ -86,7 +87,7 @@ def study_result(
         return {name: Volume(array, anatomy.grid) for name, array in arrays.items()}
 
     return StudyResult(
-        without_nan(summary),
+        plain(summary),
         maps=images(maps),
         regions=images(regions),
         template=images(cts),

@@ -15,8 +15,9 @@ from dosevox.geometry.volume import Volume
 from dosevox.inference.methods import METHODS
 from dosevox.inference.result import PermutationTest
 from dosevox.io.files import write_text
+from dosevox.io.json_values import plain
 from dosevox.io.tables.files import write_table
-from dosevox.results.study_result import SUMMARY_FILE, without_nan
+from dosevox.results.study_result import SUMMARY_FILE
 
 FORMAT = {"format": "dosevox-test", "format_version": 1}
 _MAPS = (
@@ -64,7 +65,7 @@ class MapAnalysis:
                 volume.save(root / subfolder / f"{name}.nii.gz")
         for name, table in self.tables.items():
             write_table(table, root / "tables" / f"{name}.csv")
-        text = json.dumps(without_nan(self.summary), indent=2, ensure_ascii=False)
+        text = json.dumps(plain(self.summary), indent=2, ensure_ascii=False)
         write_text(root / SUMMARY_FILE, text + "\n")
 
     def __repr__(self) -> str:

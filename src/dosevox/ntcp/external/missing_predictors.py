@@ -12,7 +12,7 @@ from dosevox.clinical.covariates import Coding, coding_of
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import category, column_key, is_missing, label, quoted, yes_no
-from dosevox.io.documents import Record, checked
+from dosevox.io.records import Record, checked
 from dosevox.io.tables.files import find_column, has_column
 from dosevox.ntcp.models.predictors import Predictor
 

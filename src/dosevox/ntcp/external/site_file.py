@@ -11,7 +11,8 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveInt, model_val
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.io.documents import Record, checked, document_body, read_document, write_document
+from dosevox.io.documents import document_body, read_document, write_document
+from dosevox.io.records import Record, checked
 from dosevox.ntcp.metrics.evaluation import Evaluation
 from dosevox.ntcp.models.model import RiskModel
 

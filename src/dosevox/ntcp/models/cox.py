@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.io.documents import Record
+from dosevox.io.records import Record
 from dosevox.ntcp.models.cox_terms import Transform, transformed
 from dosevox.ntcp.models.model import PointModel, Table
 from dosevox.ntcp.models.predictors import Predictor

@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.io.documents import Record
+from dosevox.io.records import Record
 from dosevox.io.tables.files import find_column, has_column
 
 _CALL = re.compile(r"\s*(log|spline)\s*\((.+?)(?:,\s*(\d+)\s*)?\)\s*", re.IGNORECASE)

@@ -7,13 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from dosevox.core.errors import DosevoxError
-from dosevox.io.documents import (
-    MODEL_FORMAT,
-    MODEL_VERSION,
-    checked,
-    document_body,
-    read_document,
-)
+from dosevox.io.documents import MODEL_FORMAT, MODEL_VERSION, document_body, read_document
+from dosevox.io.records import checked
 
 _PUBLISHED = Path(__file__).with_name("published")
 _KINDS = {

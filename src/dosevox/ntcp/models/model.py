@@ -13,8 +13,9 @@ from scipy.special import expit
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import category, quoted
-from dosevox.io.documents import MODEL_FORMAT, MODEL_VERSION, Record, checked, write_document
+from dosevox.io.documents import MODEL_FORMAT, MODEL_VERSION, write_document
 from dosevox.io.json_values import plain
+from dosevox.io.records import Record, checked
 from dosevox.io.tables.files import as_table, find_column
 from dosevox.ntcp.models.predictors import Predictor, design_matrix, row_names
 from dosevox.ntcp.reported import Reported

@@ -14,7 +14,7 @@ from dosevox.clinical.covariates import YES_NO, Coding, coding_of
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.values import column_key, quoted
-from dosevox.io.documents import Record
+from dosevox.io.records import Record
 from dosevox.io.tables.files import find_column, find_columns, guess_id_column, id_text
 
 _SUFFIXES = {"gy": "Gy", "cgy": "cGy", "cc": "cc", "mm": "mm", "cm": "cm", "percent": "%"}

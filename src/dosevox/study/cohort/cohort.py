@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from dosevox.clinical.rows import centre_labels
 from dosevox.clinical.unknown_codes import without_codes
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
@@ -23,7 +24,7 @@ from dosevox.io.tables.files import (
 )
 from dosevox.study.cohort.folders import missing_folders, patient_folders
 from dosevox.study.cohort.naming import Naming
-from dosevox.study.cohort.outcomes import OutcomeRows, centre_labels, outcome_rows
+from dosevox.study.cohort.outcomes import OutcomeRows, outcome_rows
 from dosevox.study.cohort.sides import read_sides
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.settings.file import read_study

@@ -10,16 +10,15 @@ import pandas as pd
 from dosevox.clinical.covariates import code_covariates, coding_of, group_codes
 from dosevox.clinical.kinds import Kind
 from dosevox.clinical.outcome import Outcome, read_outcome
+from dosevox.clinical.rows import centre_labels, complete_cases, missing_cells
 from dosevox.clinical.unknown_codes import CUSTOMARY_CODES, suspected_codes
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
-from dosevox.core.values import column_key, is_missing, label, to_numbers
+from dosevox.core.values import column_key, label, to_numbers
 from dosevox.io.tables.files import find_column, find_columns
 from dosevox.study.settings.inputs import OutcomeSettings
 from dosevox.study.settings.study import Study
-
-UNKNOWN_CENTRE = "unknown"
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +99,6 @@ class OutcomeRows:
         return table.astype({name: "category" for name in columns if name in self.categorical})
 
 
-def centre_labels(cells: Iterable[object]) -> Array:
-    codes, labels = group_codes(cells)
-    return np.array([*labels, UNKNOWN_CENTRE])[codes]
-
-
 def outcome_rows(
     name: str,
     settings: OutcomeSettings,
@@ -139,12 +133,8 @@ def outcome_rows(
         )
     gaps = {outcome.name: np.isnan(outcome.values)}
     for column in filter(None, [*own[1:], *covariates, strata]):
-        gaps[column] = np.array([is_missing(cell) for cell in table[column]])
-    known = ~np.any(list(gaps.values()), axis=0)
-    reasons = {
-        table.index[row]: "missing " + ", ".join(column for column in gaps if gaps[column][row])
-        for row in np.flatnonzero(~known)
-    }
+        gaps[column] = missing_cells(table[column])
+    known, reasons = complete_cases(table.index, gaps, lack="missing")
     outcome = outcome.take(known)
     outcome.require_variation()
     return OutcomeRows(

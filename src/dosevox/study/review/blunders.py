@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dosevox.clinical.rows import centre_labels
 from dosevox.core.errors import Problem
 from dosevox.core.values import label, quoted
 from dosevox.structures.names import (
@@ -18,7 +19,7 @@ from dosevox.structures.names import (
     without_side,
 )
 from dosevox.study.cohort.cohort import Cohort
-from dosevox.study.cohort.outcomes import centre_labels, guess_centre_column
+from dosevox.study.cohort.outcomes import guess_centre_column
 from dosevox.study.review.cohort_structures import Census
 
 if TYPE_CHECKING:
