@@ -18,13 +18,23 @@ def public_data():
     return Path(os.environ["DOSEVOX_TEST_DATA"]).resolve()
 
 
+class _Reference:
+    """Gives the path of a file of R's statistics, as a folder would."""
+
+    def __truediv__(self, name):
+        folders = [Path(__file__).parent / "reference"]
+        if "DOSEVOX_TEST_DATA" in os.environ:
+            folders.append(Path(os.environ["DOSEVOX_TEST_DATA"]).resolve().parent / "reference")
+        for folder in folders:
+            if (folder / name).exists():
+                return folder / name
+        pytest.skip(f"{name} is not in a folder 'reference' beside DOSEVOX_TEST_DATA")
+
+
 @pytest.fixture(scope="session")
-def reference(public_data):
-    """The folder of statistics computed by R, which lies beside the public data."""
-    folder = public_data.parent / "reference"
-    if not folder.is_dir():
-        pytest.skip("no reference folder beside DOSEVOX_TEST_DATA")
-    return folder
+def reference():
+    """Statistics computed by R. Those of licensed tables lie beside the public data."""
+    return _Reference()
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -113,14 +114,12 @@ def read_written_table(
     path: str | PathLike[str], *, text_columns: Collection[str] = ()
 ) -> pd.DataFrame:
     """Read back a CSV file that ``write_table`` wrote."""
+    read = partial(pd.read_csv, path, keep_default_na=False, na_values=[""], skip_blank_lines=False)
     try:
-        table = pd.read_csv(
-            path,
-            dtype=dict.fromkeys(text_columns, str),
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-        )
+        table = read(dtype=dict.fromkeys(text_columns, str))
+        # Older releases of pandas get a number's last digit wrong, and Python never does.
+        decimals = table.select_dtypes("float").columns
+        table[decimals] = read(dtype=object)[decimals].astype(float)
     except pd.errors.EmptyDataError:
         return pd.DataFrame()
     except (OSError, ValueError) as error:
