@@ -49,6 +49,10 @@ class Design(Adjustment):
         """The degrees of freedom of t."""
         return self.patients - self.basis.shape[1] - 1
 
+    def resampled(self, rows: Array) -> Array:
+        """The residuals that rows of `Shuffles` stand for."""
+        return self.residuals[rows]
+
 
 def build_design(
     outcome: Any,

@@ -110,7 +110,7 @@ def contrasts_of(design: Design, rows: Array, *, dense: bool = False) -> Contras
             (smaller - sign * design.residuals).astype(np.float32),
             sign / float(np.linalg.norm(design.residuals)),
         )
-    weights = design.residuals[rows]
+    weights = design.resampled(rows)
     # Not a matrix product: BLAS would round a row differently in blocks of other sizes.
     for term in design.basis.T:
         weights -= (weights * term).sum(axis=1, keepdims=True) * term
