@@ -19,7 +19,7 @@ from measure import print_table, public_data, timed
 from threadpoolctl import threadpool_limits
 
 import dosevox as dv
-from dosevox.radiomics.extraction import mirp_settings
+from dosevox.radiomics.mirp_engine import mirp_settings
 from dosevox.radiomics.options import RadiomicsOptions
 
 ORGAN = "RightParotid"

@@ -231,3 +231,10 @@ def test_any_text_gives_a_table_or_a_refusal(tmp_path_factory, text):
         assert dv.read_table(path).columns.is_unique
     except dv.DosevoxError as error:
         assert error.problems[0].fix
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("word", ["ÉÈ", "±", "Gy·cm²", "–", "ß"])
+def test_a_lone_accent_is_decoded_rightly(tmp_path, word, encoding):
+    (tmp_path / "t.csv").write_bytes(f"id,{word}\n1,2\n3,4\n".encode(encoding))
+    assert list(dv.read_table(tmp_path / "t.csv")) == ["id", word]

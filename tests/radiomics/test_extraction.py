@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage
 
 import dosevox as dv
-from dosevox.radiomics.extraction import mirp_settings
+from dosevox.radiomics.mirp_engine import mirp_settings
 from dosevox.radiomics.options import AGGREGATIONS, FAMILIES, RadiomicsOptions
 
 UNFILTERED = {"log_sigmas_mm": (), "wavelet": "none"}

@@ -3,7 +3,6 @@
 import csv
 import datetime
 import io
-import math
 import re
 import warnings
 from collections import Counter
@@ -11,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import column_key, quoted
@@ -19,6 +18,7 @@ from dosevox.io.tables.layout import SAMPLE_ROWS, Cells, Row, find_table, is_id_
 
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 50_000_000
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 _SEPARATORS = "\t;,|"
 _SAVE_AGAIN = "Save the table as CSV or XLSX, without a password."
 
@@ -46,12 +46,13 @@ def read_cells(path: Path, sheet: str | None) -> Cells:
 
 def decode(content: bytes, file: Path) -> str:
     """Text as editors and spreadsheets save it."""
-    encodings = ["utf_16", "utf_16_le"] if b"\0" in content else ["utf_8", "cp1252"]
-    fitting = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=math.inf)
-    text = min(fitting, key=lambda match: match.encoding == "cp1252", default=None)
-    if text is None or "\0" in str(text):
-        raise DosevoxError("This file does not hold text.", file=file, fix="Save it as UTF-8.")
-    return str(text)
+    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
+    try:
+        return content.decode(str(found["encoding"]))
+    except (LookupError, UnicodeError) as error:
+        raise DosevoxError(
+            "This file does not hold text.", file=file, fix="Save it as UTF-8."
+        ) from error
 
 
 def _csv_rows(text: str, separator: str) -> Any:

@@ -9,6 +9,7 @@ from scipy.special import chdtrc, expit, logit
 from dosevox.core.arrays import Array
 from dosevox.ntcp.metrics.roc import checked_scores
 from dosevox.regression.logistic import Likelihood, logistic_regression
+from dosevox.regression.lowess import lowess
 
 # Risks of exactly 0 or 1 have no log odds.
 _NEAREST = 1e-12
@@ -99,24 +100,13 @@ def intercept_and_slope(y: Array, log_odds: Array) -> Array:
     return likelihood.maximise(np.array([logit(y.mean()), 0.0]))[0].beta
 
 
-def smooth_calibration(y: Array, risk: Array, at: Array) -> Array:
-    """The lowess estimate of the share of events, at the given risks."""
-    from statsmodels.nonparametric.smoothers_lowess import lowess
-
-    if np.ptp(risk) < 1e-9:
-        return np.full(at.shape, y.mean())
-    with np.errstate(invalid="ignore", divide="ignore"):
-        curve = lowess(y, risk, it=0, delta=0.01 * np.ptp(risk))
-    return np.interp(at, curve[:, 0], curve[:, 1])
-
-
 def calibration_indices(y: Array, risk: Array) -> dict[str, float]:
     """Harrell's indices of discrimination and unreliability, lowess errors, Spiegelhalter's z."""
     log_odds, patients = log_odds_of(risk), y.size
     given = _deviance(y, log_odds)
     null = _deviance(y, np.full(patients, logit(y.mean())))
     refitted = -2 * calibration_line(y, log_odds).log_likelihood
-    errors = np.abs(risk - smooth_calibration(y, risk, risk))
+    errors = np.abs(risk - lowess(risk, y, risk))
     risk = expit(log_odds)
     spread = np.sqrt(((1 - 2 * risk) ** 2 * risk * (1 - risk)).sum())
     z = ((y - risk) * (1 - 2 * risk)).sum() / spread if spread else np.nan

@@ -75,7 +75,7 @@ def extract_features(
         for patient, source in plan.sources.items()
     }
     if settings.radiomics:
-        from dosevox.radiomics.extraction import require_mirp
+        from dosevox.radiomics.mirp_engine import require_mirp
 
         require_mirp()
 
