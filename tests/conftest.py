@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -49,3 +50,15 @@ def command():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, worker_id, command):
+    """The folder of ``dosevox demo``, run once for all test processes. Tests only read it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+    folder, printed = shared / "shared-demo" / "demo", shared / "shared-demo" / "printed.txt"
+    with FileLock(shared / "demo.lock"):
+        if not printed.exists():
+            printed.write_text(command("demo", folder).stdout, encoding="utf-8")
+    return folder

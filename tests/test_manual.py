@@ -25,13 +25,6 @@ def run_python(*arguments, folder):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("manual") / "demo"
-    dv.run_demo(folder)
-    return folder
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, demo, tmp_path):

@@ -85,6 +85,7 @@ def test_complete_separation_is_diagnosed(reference):
 
 
 @pytest.mark.parametrize("patients", [40, 900])
+@pytest.mark.slow  # The peer compiles its kernels.
 def test_firth_matches_firthmodels(patients):
     x, y = cohort(1, patients)
     peer = FirthLogisticRegression().fit(x, y)

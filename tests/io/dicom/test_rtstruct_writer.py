@@ -33,6 +33,7 @@ def squared(slices):
     return slices
 
 
+@pytest.mark.filterwarnings("ignore:.FileDataset.is_:DeprecationWarning")  # Raised by rt-utils.
 def test_we_read_what_rt_utils_writes(tmp_path):
     folder = ph.export(tmp_path, squared(ph.ct()))
     mask = np.zeros((33, 33, len(ph.SLICES)), bool)

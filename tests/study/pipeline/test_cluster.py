@@ -47,6 +47,7 @@ def run_and_kill(start, copy, address, victim):
     return run.returncode, message
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results_although_a_worker_dies(copy, finished, cluster, start):
     address, (_, worker, _) = cluster
     status, message = run_and_kill(start, copy, address, worker)
@@ -54,6 +55,7 @@ def test_a_cluster_gives_the_same_results_although_a_worker_dies(copy, finished,
     assert copy.numbers() == finished.numbers()
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_dies_is_named_and_work_is_kept(copy, cluster, start):
     address, (scheduler, *_) = cluster
     status, message = run_and_kill(start, copy, address, scheduler)

@@ -4,15 +4,22 @@ import pytest
 import dosevox as dv
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("form", [[], ["--dicom"]])
-def test_the_demo_finds_the_planted_region(command, tmp_path, form):
-    printed = command("demo", tmp_path, *form).stdout
-    assert printed.rstrip().endswith(str(tmp_path / "results/report.html"))
-    planted = dv.read_volume(tmp_path / "planted.nii.gz")
-    region = dv.read_volume(tmp_path / "results/regions/tfce.nii.gz")
+def assert_finds_the_planted_region(folder, printed):
+    assert printed.rstrip().endswith(str(folder / "results/report.html"))
+    planted = dv.read_volume(folder / "planted.nii.gz")
+    region = dv.read_volume(folder / "results/regions/tfce.nii.gz")
     assert planted.grid.matches(region.grid)
     assert np.mean(region.array[planted.array > 0]) >= 0.5
+
+
+@pytest.mark.slow
+def test_the_demo_finds_the_planted_region(demo):
+    assert_finds_the_planted_region(demo, (demo.parent / "printed.txt").read_text(encoding="utf-8"))
+
+
+@pytest.mark.slow
+def test_the_demo_in_dicom_finds_it_too(command, tmp_path):
+    assert_finds_the_planted_region(tmp_path, command("demo", tmp_path, "--dicom").stdout)
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ def test_an_exported_region_holds_the_dose_that_the_study_found(finished, comman
 
 
 @pytest.mark.usefixtures("without_report")
+@pytest.mark.slow
 def test_a_dicom_cohort_gives_the_same_region_and_takes_it_back_as_rtstruct(finished, tmp_path):
     from rt_utils import RTStructBuilder
 

@@ -20,6 +20,7 @@ def wait_until(condition, process):
         time.sleep(0.005)
 
 
+@pytest.mark.slow
 def test_killed_again_and_again_it_ends_with_the_same_results(copy, finished, command, start):
     shutil.rmtree(copy.results)
     rng = np.random.default_rng(0)

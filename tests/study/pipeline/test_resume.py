@@ -55,6 +55,7 @@ def test_a_changed_ct_registers_that_patient_alone(copy):
     assert added(before, copy.entries("deformations")) == 1
 
 
+@pytest.mark.slow
 def test_added_patients_keep_the_template_unless_asked(copy, finished):
     table = pd.read_csv(copy.root / "outcomes.csv")
     median = dv.load_results(copy.results).summary["registration"]["template"]["patient"]

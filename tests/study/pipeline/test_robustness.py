@@ -75,6 +75,7 @@ def test_a_real_region_stands_up_to_every_check(copy):
     assert "Power" in (copy.results / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_search_for_less_dose_is_checked_as_its_mirror_image_is(copy):
     table = copy.cohort.table
     table.assign(spared=1 - table.toxicity).to_csv(copy.root / "outcomes.csv", index=False)
