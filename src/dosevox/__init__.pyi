@@ -13,7 +13,6 @@ from .geometry.smoothing import smooth as smooth
 from .geometry.volume import Volume as Volume
 from .inference.clusters import cluster_table as cluster_table
 from .inference.effects import dose_effects as dose_effects
-from .inference.files.analysis import analyse_maps as analyse_maps
 from .inference.kernels.tfce import tfce as tfce
 from .inference.result import PermutationTest as PermutationTest
 from .inference.speed import measure_speed as measure_speed
@@ -65,10 +64,14 @@ from .results.study_result import load_results as load_results
 from .structures.structure import Structure as Structure
 from .study.cohort.dvhs import cohort_dvhs as cohort_dvhs
 from .study.demo import run_demo as run_demo
+from .study.doses.registered import RegisteredDoses as RegisteredDoses
+from .study.doses.registered import load_doses as load_doses
 from .study.export.regions import export_regions as export_regions
 from .study.export.shareable import export_shareable as export_shareable
 from .study.features.extraction import extract_features as extract_features
 from .study.init.proposal import init_study as init_study
+from .study.maps.analysis import MapAnalysis as MapAnalysis
+from .study.maps.analysis import analyse_maps as analyse_maps
 from .study.prediction.model_inputs import patient_predictors as patient_predictors
 from .study.review.check import check_study as check_study
 from .study.review.review import Review as Review

@@ -19,7 +19,8 @@ def export(
     format: Annotated[
         str | None,
         typer.Option(
-            metavar="KIND", help="nifti (the default), rtstruct, or field (deformations)."
+            metavar="KIND",
+            help="nifti (the default), rtstruct, field (deformations), or dose (as tested).",
         ),
     ] = None,
     region: Annotated[

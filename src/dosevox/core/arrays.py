@@ -8,6 +8,11 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 
+def unpack_mask(bits: Array, shape: tuple[int, ...]) -> Array:
+    """The inverse of ``numpy.packbits``."""
+    return np.unpackbits(bits, count=int(np.prod(shape))).view(bool).reshape(shape)
+
+
 def packed_float32(array: Array) -> Array:
     """A C-ordered float32 copy of a 3-D array."""
     if not array.flags.f_contiguous:

@@ -16,6 +16,7 @@ class Patients(TypedDict):
     excluded: dict[str, str]  # id: reason
     kept: dict[str, str]  # id: the user's reason for keeping a patient whom the gate refused
     notes: dict[str, list[str]]  # id: remarks, such as a missing registration structure
+    joined_by: NotRequired[str]  # How maps made elsewhere were matched to the table's rows.
 
 
 class OutcomeSummary(TypedDict):
@@ -56,6 +57,7 @@ class AnalysisSummary(TypedDict):
     tested_voxels: int
     tested_volume_cc: float
     constant_voxels: int
+    uncovered_voxels: NotRequired[int]
     tested_share: dict[str, float]  # by structure of the template
     permutations: int
     enumerated: bool
@@ -140,7 +142,7 @@ class Summary(TypedDict):
     settings: dict[str, Any]  # The study file with its defaults filled in, seeds included.
     patients: Patients
     outcome: OutcomeSummary
-    registration: RegistrationSummary
+    registration: RegistrationSummary | None  # None for maps that were registered elsewhere.
     analysis: AnalysisSummary
     tests: dict[str, MethodSummary]  # by method
     regions: dict[str, RegionSummary]  # by method, and whole_region

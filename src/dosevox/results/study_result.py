@@ -97,6 +97,12 @@ def outcome_folder(results: Path, outcome: str) -> Path:
     return results / "outcomes" / file_name(outcome)
 
 
+def study_folder(results: Path) -> Path:
+    """The folder of the whole study, given that of any of its outcomes."""
+    nested = results.parent.name == "outcomes" and (results.parent.parent / SUMMARY_FILE).exists()
+    return results.parent.parent if nested else results
+
+
 def load_results(folder: str | PathLike[str]) -> StudyResult:
     """Open a results folder. Images and tables are read when they are first used."""
     root = Path(folder)

@@ -46,7 +46,8 @@ def run_demo(
         write_text(marker, notice)
         cohort.write(root, dicom=dicom, n_jobs=n_jobs)
     result = run_study(study, n_jobs=n_jobs)
-    if template := result.summary["registration"]["template"]["patient"]:
+    registration = result.summary["registration"]
+    if registration and (template := registration["template"]["patient"]):
         grid = result.template["ct"].grid
         Volume(cohort.planted(template).mask(grid), grid).save(root / PLANTED_FILE)
     return result

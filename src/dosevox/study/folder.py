@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,9 @@ from typing import Any
 import filelock
 
 from dosevox.core.errors import DosevoxError
+from dosevox.inference.methods import METHODS
 from dosevox.io.files import PARTIAL_PREFIX, write_text
+from dosevox.results.maps import MAPS
 from dosevox.results.study_result import REPORT_FILE, SUMMARY_FILE
 from dosevox.study.execution.cache import Cache, file_digests, folder_digests
 
@@ -33,6 +35,7 @@ class ResultsFolder:
     """The manifest marks the folder as ours, and lists the files that the last run wrote."""
 
     path: Path
+    command: str = "run"  # A command replaces only its own results.
 
     @property
     def cache(self) -> Cache:
@@ -69,6 +72,9 @@ class ResultsFolder:
         write_text(self.staging / _NOTICE_FILE, _NOTICE)
         new = folder_digests(self.staging)
         old = (self._manifest() or {}).get("files", {})
+        for name in new.keys() - old.keys():
+            if (self.path / name).exists():
+                raise self._foreign(self.path / name)
         self._record(None, {**old, **new})
         for name in sorted(old, key=_completeness, reverse=True):
             self._remove(name)
@@ -76,6 +82,13 @@ class ResultsFolder:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self.staging / name, self.path / name)
         self._record(run_key, new)
+
+    def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
+        own = {(self.path / name).resolve() for name in (self._manifest() or {}).get("files", ())}
+        for path in inputs:
+            if path.resolve() in own:
+                fix = "Choose another folder."
+                raise DosevoxError("The results would replace this input.", file=path, fix=fix)
 
     def _remove(self, name: str) -> None:
         relative = Path(name)
@@ -87,7 +100,7 @@ class ResultsFolder:
                 (self.path / parent).rmdir()
 
     def _record(self, run_key: str | None, files: Mapping[str, str]) -> None:
-        manifest = {**_FORMAT, "run": run_key, "files": files}
+        manifest = {**_FORMAT, "command": self.command, "run": run_key, "files": files}
         write_text(self.path / MANIFEST_FILE, json.dumps(manifest, indent=1) + "\n")
 
     def _manifest(self) -> dict[str, Any] | None:
@@ -98,19 +111,27 @@ class ResultsFolder:
             return None
 
     def _mark(self) -> None:
-        strangers = self.path.exists() and (
-            not self.path.is_dir()
-            or any(not entry.name.startswith(".") for entry in self.path.iterdir())
+        if manifest := self._manifest():
+            if manifest.get("command", "run") != self.command:
+                raise self._foreign(self.path)
+            return
+        if self.path.is_file():
+            raise self._foreign(self.path)
+        present = {entry.name for entry in self.path.glob("[!.]*")}
+        earlier = _first_test_files(self.path) if self.command == "test" else []
+        if self.command == "test":  # Its results may lie beside the user's own files.
+            present &= {SUMMARY_FILE, MANIFEST_FILE, REPORT_FILE, _NOTICE_FILE, "cache"}
+        if present - set(earlier):
+            raise self._foreign(self.path)
+        self._record(None, dict.fromkeys(earlier, ""))
+
+    def _foreign(self, path: Path) -> DosevoxError:
+        return DosevoxError(
+            f"This already exists, and is not the result of an earlier dosevox {self.command} "
+            f"(no valid {MANIFEST_FILE} lists it as such).",
+            file=path,
+            fix="Give a new or empty folder with --out.",
         )
-        if not strangers:
-            self._record(None, {})
-        elif self._manifest() is None:
-            raise DosevoxError(
-                "This already exists, and is not a results folder that dosevox run made "
-                f"(it has no valid {MANIFEST_FILE}).",
-                file=self.path,
-                fix="Give a new or empty folder with --out.",
-            )
 
     def _tidy(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -119,15 +140,28 @@ class ResultsFolder:
                 leftover.unlink(missing_ok=True)
 
 
+def _first_test_files(folder: Path) -> list[str]:
+    """The files of a folder in the format "dosevox-test", which had no manifest."""
+    summary = folder / SUMMARY_FILE
+    if not summary.is_file() or b'"dosevox-test"' not in summary.read_bytes()[:100]:
+        return []
+    return [
+        SUMMARY_FILE,
+        *(f"maps/{name}.nii.gz" for name in [*MAPS, *(f"p_{method}" for method in METHODS)]),
+        *(f"regions/{method}{side}.nii.gz" for method in METHODS for side in ("", "_less")),
+        *(f"tables/{name}.csv" for name in ("clusters", "null_maxima", "patients")),
+    ]
+
+
 def _completeness(name: str) -> tuple[bool, bool, bool]:
     """Orders files by how much they promise that the others are there."""
     return name == SUMMARY_FILE, name.endswith(SUMMARY_FILE), name.endswith(REPORT_FILE)
 
 
 @contextmanager
-def claim(path: Path) -> Iterator[ResultsFolder]:
+def claim(path: Path, command: str = "run") -> Iterator[ResultsFolder]:
     """Hold a results folder. The system drops the lock if the process is killed."""
-    folder = ResultsFolder(path.absolute())
+    folder = ResultsFolder(path.absolute(), command)
     try:
         folder._mark()
         with filelock.FileLock(folder.cache.folder / "lock", blocking=False):

@@ -1,15 +1,14 @@
-"""Gather what the stages gave into one result."""
+"""From registered doses to each outcome's result, whoever made the doses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dosevox.clinical.kinds import outcome_kind
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
+from dosevox.inference.result import PermutationTest
 from dosevox.io.json_values import plain
 from dosevox.io.summary import (
     RESULTS_FORMAT,
@@ -21,77 +20,86 @@ from dosevox.io.summary import (
     RegistrationSummary,
     Summary,
 )
-from dosevox.report.study.terms import laterality, structure_title
+from dosevox.report.study.terms import laterality, mirrored, structure_title
 from dosevox.results.study_result import StudyResult
+from dosevox.study.analysis.coverage import covered_region
 from dosevox.study.analysis.finding import Finding
+from dosevox.study.analysis.job import Job, Origin
 from dosevox.study.analysis.models import Validated
-from dosevox.study.analysis.outcome import Analysis
-from dosevox.study.anatomy.common import CommonAnatomy
+from dosevox.study.analysis.outcome import Analysis, analyse
+from dosevox.study.analysis.search import Search, prepared_doses
+from dosevox.study.analysis.study_models import study_models
 from dosevox.study.cohort.outcomes import OutcomeRows
-from dosevox.study.context import Run
 from dosevox.study.execution.cache import versions
 from dosevox.study.remarks import cohort_notes, exclusion_test, patient_notes
 from dosevox.study.robustness.check import Check
-
-_AIR_HU = -1024
-
-
-@dataclass(frozen=True)
-class Shared:
-    """What all outcomes of a study have in common."""
-
-    anatomy: CommonAnatomy
-    other_templates: tuple[str, ...]
-    fwhm_mm: float
-    fwhm_source: str
-    tables: dict[str, pd.DataFrame]
+from dosevox.study.robustness.checks import run_checks
+from dosevox.study.robustness.power import planted_voxels
 
 
-def study_result(
-    run: Run,
-    shared: Shared,
-    analysis: Analysis,
-    models: Mapping[str, Validated],
-    checks: Mapping[str, Check],
+def analyse_outcomes(
+    job: Job, variants: Callable[[Finding], Check] | None = None
+) -> Iterator[tuple[StudyResult, PermutationTest]]:
+    """Each outcome's result in turn. ``variants`` repeats a finding on doses made another way."""
+    study, matrix = job.study, job.doses.matrix
+    outcomes = [patients.subset(matrix.ids) for patients in job.outcomes.values()]
+    coverage = [covered_region(job, patients.ids) for patients in outcomes]
+    methods = tuple(dict.fromkeys([*study.analysis.methods, study.robustness.method]))
+    settings = study.analysis.model_copy(update={"methods": methods})
+    try:
+        for patients, covered in zip(outcomes, coverage, strict=True):
+            name = study.robustness.power_structure
+            planted = planted_voxels(name, job.doses.structures[name], covered) if name else None
+            analysis = analyse(job, Search(matrix, patients, settings, job.cache), covered)
+            models = study_models(job, analysis.finding)
+            checks = run_checks(job, analysis.finding, planted)
+            if variants:
+                checks["variants"] = variants(analysis.finding)
+            yield _result(job, analysis, models, checks), analysis.finding.test
+    finally:
+        prepared_doses.release()
+
+
+def _result(
+    job: Job, analysis: Analysis, models: Mapping[str, Validated], checks: Mapping[str, Check]
 ) -> StudyResult:
-    anatomy, finding = shared.anatomy, analysis.finding
+    origin, finding = job.origin, analysis.finding
     test, patients = finding.test, finding.search.patients
-    first, *others = run.cohort.outcomes
+    first, *others = job.outcomes
     robustness: Any = {name: check.summary for name, check in checks.items()}
     summary = Summary(
         format=RESULTS_FORMAT,
         format_version=RESULTS_VERSION,
         versions=versions(),
-        settings=run.study.model_dump(mode="json"),
-        patients=_patients(run, analysis, models),
-        outcome=_outcome(run, patients),
-        registration=_registration(run, shared, run.cohort.outcomes[patients.name]),
-        analysis=_analysis(run, finding),
+        settings=job.study.model_dump(mode="json"),
+        patients=_patients(job, analysis, models),
+        outcome=_outcome(job, patients),
+        registration=_registration(origin, job.outcomes[patients.name]),
+        analysis=_analysis(job, finding),
         tests={method: test[method].summary() for method in test},
         regions=analysis.regions,
         models={name: validated.summary for name, validated in models.items()},
-        robustness={"method": run.study.robustness.method, **robustness},
-        notes=cohort_notes(run, finding),
+        robustness={"method": job.study.robustness.method, **robustness},
+        notes=cohort_notes(job, finding),
         other_outcomes=others if patients.name == first else [],
     )
-    maps, tables = dict(analysis.maps), shared.tables | analysis.tables
+    maps, tables = dict(analysis.maps), {**origin.tables, **analysis.tables}
     for check in checks.values():
         maps |= check.maps
         tables |= check.tables
-    if summary["registration"]["mirrored"]:
+    if mirrored(summary):
         tables = {name: _with_sides(table, summary) for name, table in tables.items()}
     regions = finding.regions | {f"{method}_less": test[method].region_less for method in test}
-    cts = {name: np.nan_to_num(ct.array, nan=_AIR_HU) for name, ct in anatomy.cts.items()}
 
     def images(arrays: Mapping[str, Array]) -> dict[str, Volume]:
-        return {name: Volume(array, anatomy.grid) for name, array in arrays.items()}
+        return {name: Volume(array, job.doses.grid) for name, array in arrays.items()}
 
     return StudyResult(
         plain(summary),
         maps=images(maps),
         regions=images(regions),
-        template=images(cts),
-        structures=images(anatomy.structures),
+        template=origin.template,
+        structures=images(job.doses.structures),
         tables=tables,
         models={name: each.model.content() for name, each in models.items() if each.model},
     )
@@ -111,23 +119,22 @@ def _with_sides(table: pd.DataFrame, summary: Summary) -> pd.DataFrame:
     return table
 
 
-def _patients(run: Run, analysis: Analysis, models: Mapping[str, Validated]) -> Patients:
-    registered, patients = analysis.finding.anatomy.registered, analysis.finding.search.patients
-    failed = {id: f"registration failed: {causes}" for id, causes in registered.failed.items()}
+def _patients(job: Job, analysis: Analysis, models: Mapping[str, Validated]) -> Patients:
+    origin, patients = job.origin, analysis.finding.search.patients
     return Patients(
-        listed=run.cohort.listed,
+        listed=origin.listed,
         analysed=len(patients.ids),
-        excluded=dict(sorted({**failed, **patients.excluded}.items())),
-        kept=registered.kept,
-        notes=patient_notes(run, analysis, models),
+        excluded=dict(sorted({**origin.failed, **patients.excluded}.items())),
+        kept=dict(origin.kept),
+        notes=patient_notes(job, analysis, models),
     )
 
 
-def _outcome(run: Run, patients: OutcomeRows) -> OutcomeSummary:
+def _outcome(job: Job, patients: OutcomeRows) -> OutcomeSummary:
     return OutcomeSummary(
         name=patients.name,
         column=patients.column,
-        event_from=run.study.all_outcomes[patients.name].event_from,
+        event_from=job.study.all_outcomes[patients.name].event_from,
         kind=patients.kind,
         events=int(patients.values.sum()) if patients.outcome.traits.has_events else None,
         covariates=list(patients.covariate_columns),
@@ -135,42 +142,30 @@ def _outcome(run: Run, patients: OutcomeRows) -> OutcomeSummary:
     )
 
 
-def _registration(run: Run, shared: Shared, everyone: OutcomeRows) -> RegistrationSummary:
-    registered, study = shared.anatomy.registered, run.study
-    options = registered.frame.options
-    test, p = exclusion_test(everyone, registered.failed)
-    return RegistrationSummary(
-        engine="external" if study.registration.fields else study.registration.engine,
-        structures=list(options.structures),
-        guide=options.guide,
-        spacing_mm=options.spacing_mm,
-        template=registered.frame.summary,
-        mirrored=study.cohort.mirror_to if study.cohort.side_column else None,
-        fwhm_mm=shared.fwhm_mm,
-        fwhm_source=shared.fwhm_source,
-        folded_share_max=max(
-            registered.matches[i].scores["folded_share"] for i in registered.passed
-        ),
-        retried=registered.retried,
-        failed=len(registered.failed),
-        failure_outcome_p=p,
-        failure_outcome_test=test,
-    )
+def _registration(origin: Origin, everyone: OutcomeRows) -> RegistrationSummary | None:
+    if origin.registration is None:
+        return None
+    test, p = exclusion_test(everyone, origin.failed)
+    return {**origin.registration, "failure_outcome_p": p, "failure_outcome_test": test}
 
 
-def _analysis(run: Run, finding: Finding) -> AnalysisSummary:
-    anatomy, test, settings = finding.anatomy, finding.test, run.study.analysis
+def _analysis(job: Job, finding: Finding) -> AnalysisSummary:
+    cohort, test, settings = job.doses, finding.test, job.study.analysis
     covered = finding.regions[WHOLE_REGION]
+    shares = {name: cohort.share_of(name, covered) for name in cohort.structures}
+    if (on_grid := job.origin.mask_share) is not None:
+        shares = {"mask": on_grid * covered[cohort.mask].mean()} | shares
     return AnalysisSummary(
-        dose_quantity=run.study.dose.label,
+        dose_quantity=job.study.dose.label,
         region=list(settings.region) if settings.region else None,
         tested_voxels=test.tested_voxels,
-        tested_volume_cc=test.tested_voxels * anatomy.grid.voxel_cc,
+        tested_volume_cc=test.tested_voxels * cohort.grid.voxel_cc,
         constant_voxels=test.constant_voxels,
-        tested_share={name: anatomy.share_of(name, covered) for name in anatomy.structures},
+        uncovered_voxels=test.uncovered_voxels,
+        tested_share=shares,
         permutations=test.permutations,
         enumerated=test.enumerated,
         folds=len(finding.modelling.folds.features),
         search_permutations=settings.for_repeats().permutations,
-        effect_map=outcome_kind(test.kind).effect_map,
+        effect_map=outcome_kind(test.kind).effect_map if job.effects else "t",
     )

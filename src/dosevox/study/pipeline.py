@@ -1,47 +1,60 @@
-"""The stages of a study, in order."""
+"""From patients' folders to their registered doses, and on to the results."""
 
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dosevox.core.errors import raise_problems
 from dosevox.core.extras import import_extra
 from dosevox.core.gathering import gathering
-from dosevox.registration.quality.summary import auto_fwhm_mm, summarise_scores
+from dosevox.registration.quality.summary import auto_fwhm_mm
 from dosevox.report.study.document import write_report
 from dosevox.results.study_result import outcome_folder
-from dosevox.study.analysis.coverage import covered_region
 from dosevox.study.analysis.folds import draw_folds
-from dosevox.study.analysis.outcome import analyse
-from dosevox.study.analysis.search import Search, prepared_doses
-from dosevox.study.analysis.study_models import study_models
-from dosevox.study.anatomy.common import common_anatomy
+from dosevox.study.analysis.job import Job
+from dosevox.study.anatomy.alignment import OutsideField
+from dosevox.study.anatomy.common import CommonAnatomy, common_anatomy
 from dosevox.study.anatomy.frame import prepared_template
 from dosevox.study.anatomy.matrix import build_matrix
-from dosevox.study.anatomy.registering import find_fields, worst_outlines
+from dosevox.study.anatomy.registering import find_fields
 from dosevox.study.anatomy.templates import choose_template, survey_patients
 from dosevox.study.context import Run
-from dosevox.study.outputs import Shared, study_result
-from dosevox.study.prediction.voxel_model import study_section
-from dosevox.study.robustness.checks import run_checks
-from dosevox.study.robustness.power import planted_voxels
-from dosevox.study.robustness.variants import other_engine, planned_variants
+from dosevox.study.doses.registered import RegisteredDoses
+from dosevox.study.origin import registered_origin
+from dosevox.study.outputs import analyse_outcomes
+from dosevox.study.variants import compare_variants, other_engine, planned_variants
 
 _AUTO_FWHM = "the median modified Hausdorff distance between surfaces"
 
 
-def run_stages(run: Run, out: Path, *, new_template: bool) -> dict[str, str]:
-    """Write the results of every outcome below ``out``. Returns each deformation's cache key."""
+def run_stages(
+    run: Run, out: Path, *, new_template: bool
+) -> tuple[RegisteredDoses, dict[str, str]]:
+    """Write every outcome's results below ``out``. Also returns each deformation's cache key."""
     try:
-        shared = _bring_together(run, new_template=new_template)
-        _analyse_outcomes(run, shared, out)
+        fields, surveys = _check(run)
+        frame, other_templates = choose_template(run, surveys, anew=new_template)
+        anatomy = common_anatomy(run, frame, fields)
+        fwhm_mm, fwhm_source = _smoothing(run, anatomy)
+        matrix = build_matrix(anatomy, fwhm_mm, run.cache, run.workers)
+        table = run.cohort.table.loc[list(matrix.ids)]
+        doses = RegisteredDoses(matrix, table, anatomy.structures, anatomy.voxels)
+        origin = registered_origin(run, anatomy, fields, fwhm_mm, fwhm_source)
+        job = Job(doses, run.cohort.outcomes, run.study, origin, run.cache, run.workers, run.n_jobs)
+        variants = list(planned_variants(run, anatomy, fwhm_mm, other_templates))
+        compare = partial(compare_variants, run, anatomy, variants) if variants else None
+        for number, (result, _) in enumerate(analyse_outcomes(job, compare)):
+            folder = outcome_folder(out, result.summary["outcome"]["name"]) if number else out
+            result.save(folder)
+            write_report(result, folder)
     finally:
         prepared_template.release()
-        prepared_doses.release()
-    registered = shared.anatomy.registered
-    return {id: registered.matches[id].deformation_key for id in registered.passed}
+    return doses, {id: anatomy.registered.matches[id].deformation_key for id in matrix.ids}
 
 
-def _bring_together(run: Run, *, new_template: bool) -> Shared:
+def _check(run: Run) -> tuple[Mapping[str, OutsideField] | None, dict[str, dict[str, Any]]]:
+    """Raise all that is wrong at once. Returns any outside fields, and each patient's survey."""
     study, problems = run.study, list(run.review.problems)
     surveys: dict[str, dict[str, Any]] = {}
     fields = None
@@ -61,40 +74,14 @@ def _bring_together(run: Run, *, new_template: bool) -> Shared:
         if "elastix" in (study.registration.engine, second):
             import_extra("itk", extra="elastix")
     raise_problems(problems)
+    return fields, surveys
 
-    frame, others = choose_template(run, surveys, anew=new_template)
-    anatomy = common_anatomy(run, frame, fields)
+
+def _smoothing(run: Run, anatomy: CommonAnatomy) -> tuple[float, str]:
+    """The Gaussian's width, and where it comes from."""
+    if run.study.analysis.fwhm_mm != "auto":
+        return run.study.analysis.fwhm_mm, "study file"
     scored = anatomy.registered.scored_table
-    if study.analysis.fwhm_mm == "auto":
-        # Rounded, so that one more patient seldom changes every patient's smoothed dose.
-        guides = scored[scored.structure.isin(run.review.registration_structures)]
-        fwhm_mm, source = round(auto_fwhm_mm(guides), 1), _AUTO_FWHM
-    else:
-        fwhm_mm, source = study.analysis.fwhm_mm, "study file"
-    tables = {
-        "registration": anatomy.registered.table,
-        "registration_summary": summarise_scores(scored),
-        "worst_outlines": worst_outlines(run, anatomy.registered, fields),
-    }
-    return Shared(anatomy, others, fwhm_mm, source, tables)
-
-
-def _analyse_outcomes(run: Run, shared: Shared, out: Path) -> None:
-    study, anatomy = run.study, shared.anatomy
-    matrix = build_matrix(run, anatomy.registered, anatomy.region, shared.fwhm_mm)
-    section = study_section(study, anatomy, shared.fwhm_mm)
-    variants = list(planned_variants(run, anatomy, shared.fwhm_mm, shared.other_templates))
-    outcomes = [patients.subset(matrix.ids) for patients in run.cohort.outcomes.values()]
-    coverage = [covered_region(anatomy, matrix, each.ids, study.analysis) for each in outcomes]
-    methods = tuple(dict.fromkeys([*study.analysis.methods, study.robustness.method]))
-    settings = study.analysis.model_copy(update={"methods": methods})
-    for patients, covered in zip(outcomes, coverage, strict=True):
-        name = study.robustness.power_structure
-        planted = planted_voxels(name, anatomy.structures[name], covered) if name else None
-        analysis = analyse(run, anatomy, Search(matrix, patients, settings, run.cache), covered)
-        models = study_models(run, analysis.finding, section)
-        checks = run_checks(run, analysis.finding, variants, planted)
-        result = study_result(run, shared, analysis, models, checks)
-        folder = out if patients is outcomes[0] else outcome_folder(out, patients.name)
-        result.save(folder)
-        write_report(result, folder)
+    guides = scored[scored.structure.isin(run.review.registration_structures)]
+    # Rounded, so that one more patient seldom changes every patient's smoothed dose.
+    return round(auto_fwhm_mm(guides), 1), _AUTO_FWHM

@@ -8,18 +8,16 @@ from dosevox.inference.prepared import LEAST_TESTED_SHARE
 from dosevox.io.summary import WHOLE_REGION
 from dosevox.study.analysis.coverage import erased_organs
 from dosevox.study.analysis.finding import Finding
+from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis
 from dosevox.study.cohort.outcomes import OutcomeRows
-from dosevox.study.context import Run
-
-_NOTABLE_SHARE = 0.05
 
 
 def patient_notes(
-    run: Run, analysis: Analysis, models: Mapping[str, Validated]
+    job: Job, analysis: Analysis, models: Mapping[str, Validated]
 ) -> dict[str, list[str]]:
-    notes = {id: list(remarks) for id, remarks in run.review.notes.items()}
+    notes = {id: list(remarks) for id, remarks in job.origin.patient_notes.items()}
     ids = analysis.finding.search.patients.ids
     for name, dose in analysis.doses.items():
         for id, share in zip(ids, dose.known_share, strict=True):
@@ -31,22 +29,11 @@ def patient_notes(
     return {id: remarks for id, remarks in sorted(notes.items()) if remarks}
 
 
-def cohort_notes(run: Run, finding: Finding) -> list[str]:
-    anatomy, warnings = finding.anatomy, list(run.review.warnings)
-    if not run.study.analysis.region:  # Where one is named, this has stopped the run.
-        covered, organs = finding.regions[WHOLE_REGION], run.review.registration_structures
-        warnings[:0] = erased_organs(anatomy, finding.search, covered, organs)
-    notes = [str(warning) for warning in warnings]
-    if anatomy.registered.frame.summary["kept"]:
-        notes.append(
-            "The template of the earlier run was kept, although today's cohort would choose "
-            "another. Run with --new-template to choose again."
-        )
-    if (beyond := np.mean(~anatomy.field[anatomy.region])) > _NOTABLE_SHARE:
-        notes.append(
-            f"{beyond:.0%} of the analysis region lies beyond the registration's field, where "
-            "patients are aligned less well. Add its structures to [registration]."
-        )
+def cohort_notes(job: Job, finding: Finding) -> list[str]:
+    notes = list(job.origin.notes)
+    if not job.study.analysis.region:  # Where one is named, this has stopped the run.
+        covered = finding.regions[WHOLE_REGION]
+        notes[:0] = map(str, erased_organs(job, finding.search.patients.ids, covered))
     if untestable := finding.modelling.folds.untestable:
         notes.append(
             f"{len(untestable)} training folds allowed no test, and count as folds without a "

@@ -10,6 +10,7 @@ from dosevox.results.study_result import StudyResult, load_results
 from dosevox.study.cohort.cohort import Cohort, load_cohort
 from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
 from dosevox.study.cohort.subjects import Snapshot, read_subjects, take_snapshots
+from dosevox.study.doses.registered import store_doses, stored_doses
 from dosevox.study.execution.cache import Entry, content_key, file_digest, folder_digests
 from dosevox.study.execution.workers import Workers
 from dosevox.study.folder import ResultsFolder, claim
@@ -54,20 +55,21 @@ def run_study(
     with claim(target) as folder, _workers(scheduler, n_jobs, folder) as workers:
         snapshots = take_snapshots(sources, workers)
         key = _run_key(cohort, snapshots)
-        if new_template or not (folder.holds(key) and folder.cache.load(INDEX, key)):
+        cache = folder.cache
+        if new_template or not (
+            folder.holds(key) and cache.load(INDEX, key) and stored_doses(cache, key)
+        ):
             # Imported only now, so that an unchanged rerun answers at once.
             from dosevox.study.context import Run
             from dosevox.study.pipeline import run_stages
             from dosevox.study.review.review import review
 
-            read = read_subjects(sources, snapshots, folder.cache, workers)
+            read = read_subjects(sources, snapshots, cache, workers)
             outside = read.pop() if atlas else None
             subjects = {subject.id: subject for subject in read}
             reviewed = review(cohort, {id: subject.facts for id, subject in subjects.items()})
-            run = Run(
-                cohort, reviewed, subjects, outside, folder.cache, folder.scratch, workers, n_jobs
-            )
-            deformations = run_stages(run, folder.staging, new_template=new_template)
+            run = Run(cohort, reviewed, subjects, outside, cache, folder.scratch, workers, n_jobs)
+            doses, deformations = run_stages(run, folder.staging, new_template=new_template)
             index = {
                 id: {
                     "deformation": stored,
@@ -76,8 +78,10 @@ def run_study(
                 }
                 for id, stored in deformations.items()
             }
-            folder.cache.store(INDEX, key, Entry(index))
+            cache.store(INDEX, key, Entry(index))
+            store_doses(cache, key, doses)
             folder.publish(key)
+            doses.matrix.drop_others()
     return load_results(folder.path)
 
 

@@ -44,7 +44,7 @@ def caveat(summary: Summary) -> str:
 def gate_notice(summary: Summary) -> str:
     """Who failed registration, and whether that is tied to the outcome. Empty if nobody did."""
     registration = summary["registration"]
-    if not (failed := registration["failed"]):
+    if not registration or not (failed := registration["failed"]):
         return ""
     notice = (
         f"{count(failed, 'patient')} failed the check of registration quality, also from other "

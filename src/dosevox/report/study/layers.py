@@ -9,6 +9,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.io.summary import Summary
 from dosevox.report.study import terms
+from dosevox.results.maps import MAPS
 from dosevox.results.study_result import StudyResult
 
 # Blue for less dose and orange to yellow for more; both stand out on a grey CT.
@@ -21,11 +22,6 @@ _COLD_TO_HOT = [
     "#f59a00",
     "#fff35c",
 ]
-_DOSE_TITLES = {
-    "mean_dose": "Mean dose",
-    "mean_dose_event": "Mean dose with the event",
-    "mean_dose_no_event": "Mean dose without the event",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,31 +66,26 @@ def map_layer(result: StudyResult, name: str) -> Layer:
     values = result.maps[name].array
     if name.startswith("p_"):
         return _significance(result, name.removeprefix("p_"))
-    if name in _DOSE_TITLES:
-        # One scale for all groups, so that their maps can be compared.
-        top = max(
-            _reach(result.maps[dose].array, 100) for dose in _DOSE_TITLES if dose in result.maps
-        )
-        return Layer(_DOSE_TITLES[name], "Gy", values, (0, top), "viridis")
-    if name in ("odds_ratio", "hazard_ratio"):
-        with np.errstate(divide="ignore"):
-            logarithms = np.clip(np.log(values), -20, 20)
-        reach = _reach(logarithms, 95)
-        title = terms.effect_title(result.summary)
-        return Layer(title, "", logarithms, (-reach, reach), "RdBu_r", "ratio")
-    if name in ("selection_frequency", "coverage"):
-        title = "Selected in resamples" if name == "selection_frequency" else "Patients covered"
-        return Layer(title, "%", 100 * values, (0, 100), "viridis", threshold=1)
-    if name == "peak_correlation":
-        return Layer("Correlation with peak", "", values, (-1, 1), "RdBu_r")
-    title, unit = {
-        "dose_difference": ("Dose difference", "Gy"),
-        "slope": ("Slope of the outcome", "per Gy"),
-        "t": ("Test statistic t", ""),
-        "tfce": ("TFCE score", ""),
-    }.get(name, (name, ""))
-    reach = _reach(values, 95 if name == "slope" else 100)
-    return Layer(title, unit, values, (-reach, reach), "RdBu_r")
+    kind = MAPS[name]
+    layer = functools.partial(Layer, kind.title, kind.unit)
+    match kind.scale:
+        case "dose":  # One scale for all groups, so that their maps can be compared.
+            doses = [n for n, other in MAPS.items() if other.scale == "dose" and n in result.maps]
+            return layer(
+                values, (0, max(_reach(result.maps[n].array, 100) for n in doses)), "viridis"
+            )
+        case "ratio":
+            with np.errstate(divide="ignore"):
+                logarithms = np.clip(np.log(values), -20, 20)
+            reach = _reach(logarithms, 95)
+            return layer(logarithms, (-reach, reach), "RdBu_r", "ratio")
+        case "share":
+            return layer(100 * values, (0, 100), "viridis", threshold=1)
+        case "correlation":
+            return layer(values, (-1, 1), "RdBu_r")
+        case "signed" | "effect":
+            reach = _reach(values, 95 if kind.scale == "effect" else 100)
+            return layer(values, (-reach, reach), "RdBu_r")
 
 
 def _significance(result: StudyResult, method: str) -> Layer:

@@ -44,7 +44,7 @@ def _cohort(summary: Summary, cite: Citations) -> Iterator[str]:
     if (grade := outcome["event_from"]) is not None:
         yield f"A value of {grade:g} or more was an event."
     yield f"It was analysed in {terms.analysed(summary)}."
-    failed = summary["registration"]["failed"]
+    failed = summary["registration"]["failed"] if summary["registration"] else 0
     left_out = {
         "for failed registration": failed,
         "for missing data or by choice": patients["listed"] - patients["analysed"] - failed,
@@ -54,10 +54,12 @@ def _cohort(summary: Summary, cite: Citations) -> Iterator[str]:
 
 
 def _registration(summary: Summary, cite: Citations) -> Iterator[str]:
-    registration = summary["registration"]
+    if not (registration := summary["registration"]):
+        yield "The dose maps were brought into one anatomy with other software, and used as given."
+        return
     if side := registration["mirrored"]:
         yield f"Patients were mirrored where needed, to put the ipsilateral side on the {side}."
-    yield f"The template was {terms.template(summary)}."
+    yield f"The template was {terms.template(registration)}."
     yield (
         f"The field was the union of {terms.structure_titles(registration['structures'], summary)}"
         f", dilated by {FIELD_MARGIN_MM:g} mm, on a grid of {registration['spacing_mm']:g} mm."
@@ -84,17 +86,18 @@ def _registration(summary: Summary, cite: Citations) -> Iterator[str]:
 def _dose(summary: Summary) -> Iterator[str]:
     registration, analysis = summary["registration"], summary["analysis"]
     settings = summary["settings"]["analysis"]
-    yield (
-        f"{analysis['dose_quantity']} was warped to the template with one interpolation and no "
-        "Jacobian scaling."
-    )
-    if width := registration["fwhm_mm"]:
+    if registration:
+        yield (
+            f"{analysis['dose_quantity']} was warped to the template with one interpolation and no "
+            "Jacobian scaling."
+        )
+    if registration and (width := registration["fwhm_mm"]):
         source = f" ({registration['fwhm_source']})" if settings["fwhm_mm"] == "auto" else ""
         yield (
             f"It was smoothed with a Gaussian of {number(width, 2)} mm full width at half "
             f"maximum{source}."
         )
-    else:
+    elif registration:
         yield "It was not smoothed."
     if excluded := terms.structure_titles(settings["exclude_structures"], summary):
         yield f"Dose inside each patient's own {excluded} counted as unknown."

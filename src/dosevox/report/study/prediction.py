@@ -63,7 +63,7 @@ def model_sections(summary: Summary) -> list[Section]:
         if name not in models or not (details := models[name].get("details")):
             continue
         blocks: list[Block] = [] if name == WHOLE_REGION else [Note(terms.SELECTION_BIAS)]
-        if name == COMBINED and (side := summary["registration"]["mirrored"]):
+        if name == COMBINED and (side := terms.mirrored(summary)):
             blocks.append(Note(f"In the names of DVH metrics, {side} stands for ipsilateral."))
         for part in _detail_parts(details, name, summary):
             blocks += [Heading(part.title.removeprefix(f"{name}: ")), *part.blocks]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dosevox.io.summary import Summary
+from dosevox.io.summary import RegistrationSummary, Summary
 from dosevox.report.blocks import Block, Details, Panels, Table, Text
 from dosevox.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, YELLOW
 from dosevox.report.models.charts import short
@@ -38,9 +38,11 @@ _MOST_VECTOR_DOTS = 1000
 
 def registration_blocks(scene: Scene) -> list[Block]:
     result = scene.result
+    if not (registration := result.summary["registration"]):
+        return []
     layout = SliceRows(scene.aspects(), rows=2)
     blocks: list[Block] = [
-        Text(_account(result.summary)),
+        Text(_account(registration)),
         Panels(
             "mean_ct",
             "The mean of the patients' CTs before and after the deformable step. Edges that stay "
@@ -58,12 +60,11 @@ def registration_blocks(scene: Scene) -> list[Block]:
     return blocks
 
 
-def _account(summary: Summary) -> str:
-    registration = summary["registration"]
+def _account(registration: RegistrationSummary) -> str:
     patient = registration["template"]["patient"]
     folded = registration["folded_share_max"]
     return (
-        f"The template is {terms.template(summary)}{f' ({patient})' if patient else ''}. "
+        f"The template is {terms.template(registration)}{f' ({patient})' if patient else ''}. "
         f"Every registration was checked: {registration['retried'] or 'none'} needed "
         f"other starts, and {registration['failed'] or 'none'} failed. "
         + (
@@ -116,7 +117,8 @@ def _draw_score(ax: "Axes", result: StudyResult, score: str, structures: list[st
         places = np.arange(len(structures)) + shift
         if "registration" in result.tables:
             patients = result.tables["registration"]
-            template = result.summary["registration"]["template"]["patient"]
+            registration = result.summary["registration"]
+            template = registration and registration["template"]["patient"]
             used = patients["status"].isin(["analysed", "kept"]) & (
                 patients["patient_id"] != template
             )

@@ -50,7 +50,7 @@ def map_blocks(scene: Scene) -> list[Block]:
             planes_figure(
                 scene,
                 f"p_{terms.MAIN_METHOD}",
-                f"The {terms.title(terms.MAIN_METHOD)} region (corrected {level}) on the mean CT, "
+                f"The {terms.title(terms.MAIN_METHOD)} region (corrected {level}), "
                 "in three planes through its core. Organs are outlined in white.",
                 name="region",
             )
@@ -87,7 +87,7 @@ def permutation_blocks(result: StudyResult) -> list[Block]:
 
 def _untested(summary: Summary) -> str:
     analysis = summary["analysis"]
-    named = analysis["region"] or summary["registration"]["structures"]
+    named = analysis["region"] or terms.named_structures(summary)
     partly = [
         f"{percent(share)} of {terms.structure_title(name, summary)}"
         for name, share in analysis["tested_share"].items()
@@ -124,8 +124,8 @@ def _test_table(summary: Summary) -> Table:
 def _draw_overview(scene: Scene, layout: SliceRows, figure: "Figure") -> None:
     summary = scene.result.summary
     doses = ["mean_dose_event", "mean_dose_no_event", "dose_difference"]
-    if not (kind := terms.kind(summary)).has_events:
-        doses = ["mean_dose", "dose_difference", kind.effect_map]
+    if not terms.kind(summary).has_events:
+        doses = ["mean_dose", "dose_difference", summary["analysis"]["effect_map"]]
     names = [*doses, "p_max_t", "p_tfce", "p_uncorrected"]
     for letter, name, ax in zip("abcdef", names, layout.axes(figure), strict=True):
         layer = map_layer(scene.result, name)

@@ -12,6 +12,7 @@ from dosevox.geometry.grid import Grid, bounding_box
 from dosevox.geometry.volume import Volume
 from dosevox.report.blocks import Panels
 from dosevox.report.study import terms
+from dosevox.report.study.display import for_display
 from dosevox.report.study.layers import Layer, map_layer, palette
 from dosevox.report.study.layout import SliceRows
 from dosevox.report.wording import number
@@ -45,6 +46,7 @@ class Scene:
     @classmethod
     def of(cls, result: StudyResult, region: str = terms.MAIN_METHOD) -> "Scene":
         """The scene through the core of a region or, without one, the strongest voxel."""
+        result = for_display(result)
         ct, t = result.template["ct"], result.maps["t"].array
         tested = np.isfinite(t)
         if (inside := tested & (result.regions[region].array > 0)).any():
@@ -77,7 +79,7 @@ class Scene:
     def organs(self) -> list[str]:
         """The structures to outline. Never the body, whose outline is one patient's face."""
         summary = self.result.summary
-        named = [*summary["registration"]["structures"], *(summary["analysis"]["region"] or [])]
+        named = terms.named_structures(summary)
         names = dict.fromkeys([*named, *filter(is_organ, self.result.structures)])
         return [name for name in names if name in self.result.structures and not is_body(name)]
 

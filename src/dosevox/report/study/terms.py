@@ -5,7 +5,7 @@ from typing import Any
 
 from dosevox.clinical.kinds import OutcomeKind, outcome_kind
 from dosevox.inference.methods import METHODS
-from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
+from dosevox.io.summary import COMBINED, WHOLE_REGION, RegistrationSummary, Summary
 from dosevox.report.wording import count, join_words
 from dosevox.structures.names import side_of, without_side
 
@@ -49,8 +49,19 @@ def dose_axis(summary: Summary) -> str:
     return f"{quantity} in Gy" if quantity.endswith(")") else f"{quantity} (Gy)"
 
 
-def template(summary: Summary) -> str:
-    chosen = summary["registration"]["template"]
+def mirrored(summary: Summary) -> str | None:
+    """The side of the maps that is ipsilateral, if patients were mirrored."""
+    return summary["registration"]["mirrored"] if summary["registration"] else None
+
+
+def named_structures(summary: Summary) -> list[str]:
+    """Those that guided the registration, and those of the analysis region."""
+    guides = summary["registration"]["structures"] if summary["registration"] else []
+    return [*guides, *(summary["analysis"]["region"] or [])]
+
+
+def template(registration: RegistrationSummary) -> str:
+    chosen = registration["template"]
     cohort = " in an earlier cohort" if chosen["kept"] else ""
     return {
         "median": f"the patient of median volume of the registration structures{cohort}",
@@ -72,18 +83,18 @@ def region_p(summary: Summary, method: str) -> float | None:
 def side_marks(summary: Summary) -> tuple[str, str]:
     """The marks of the maps' right and left side: the picture's left and right edge."""
     marks = {None: ("R", "L"), "left": ("Contra", "Ipsi"), "right": ("Ipsi", "Contra")}
-    return marks[summary["registration"]["mirrored"]]
+    return marks[mirrored(summary)]
 
 
 def convention(summary: Summary) -> str:
-    if summary["registration"]["mirrored"]:
+    if mirrored(summary):
         return "Patients were mirrored, so sides are ipsilateral (Ipsi) and contralateral (Contra)."
     return "Radiological convention: the patient's right is on the picture's left."
 
 
 def laterality(name: str, summary: Summary) -> str | None:
     """In a mirrored study, a structure's left or right stands for a side of the treatment."""
-    ipsilateral, side = summary["registration"]["mirrored"], side_of(name)
+    ipsilateral, side = mirrored(summary), side_of(name)
     if ipsilateral is None or side is None:
         return None
     return "ipsilateral" if side == ipsilateral else "contralateral"
@@ -100,7 +111,8 @@ def structure_titles(names: list[str], summary: Summary) -> str:
 
 def analysis_region(summary: Summary) -> str:
     names = summary["analysis"]["region"]
-    return structure_titles(names, summary) if names else "the registered part of the body"
+    whole = "the registered part of the body" if summary["registration"] else "the mask"
+    return structure_titles(names, summary) if names else whole
 
 
 def kind(summary: Summary) -> OutcomeKind:

@@ -18,6 +18,7 @@ from dosevox.report.study.layers import Layer, map_layer, palette
 from dosevox.report.study.regions import listed_clusters
 from dosevox.report.study.slices import CT_WINDOWS_HU, OPACITY, Scene
 from dosevox.report.wording import number
+from dosevox.results.maps import MAPS
 
 BUDGET_BYTES = 9_000_000
 _MOST_VOXELS = 16_000_000
@@ -30,9 +31,8 @@ def viewer_blocks(scene: Scene) -> list[Block]:
     result = scene.result
     methods = dict.fromkeys([terms.MAIN_METHOD, *result.summary["tests"]])
     names = [f"p_{method}" for method in methods]
-    names += ["mean_dose", result.summary["analysis"]["effect_map"], "dose_difference"]
-    names += ["odds_ratio", "hazard_ratio", "slope", "t", "selection_frequency", "peak_correlation"]
-    layers = {name: map_layer(result, name) for name in dict.fromkeys(names) if name in result.maps}
+    names += [name for name, kind in MAPS.items() if kind.in_viewer]
+    layers = {name: map_layer(result, name) for name in names if name in result.maps}
     stride = math.ceil((scene.grid.crop(scene.box).size / _MOST_VOXELS) ** (1 / 3))
     while _packed_bytes(content := _content(scene, layers, stride)) > BUDGET_BYTES:
         stride += 1
@@ -64,7 +64,7 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
     grid = scene.grid.crop(box)
     main = summary["regions"][terms.MAIN_METHOD]
     found = main["volume_cc"] or main["less_dose_volume_cc"]
-    named = [*summary["registration"]["structures"], *(summary["analysis"]["region"] or [])]
+    named = terms.named_structures(summary)
 
     def outline(title: str, mask: Volume, colour: str, shown: bool) -> dict[str, Any]:
         image = _pack(np.where(mask.array[box] > 0, np.float32(1), np.nan), 1)

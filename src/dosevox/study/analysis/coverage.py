@@ -7,26 +7,24 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.errors import Problem, raise_problems
 from dosevox.inference.prepared import LEAST_TESTED_SHARE, fewest_covering
-from dosevox.study.analysis.search import Search
-from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.anatomy.matrix import DoseMatrix
+from dosevox.study.analysis.job import Job
+from dosevox.study.doses.matrix import DoseMatrix
 from dosevox.study.settings.stages import AnalysisSettings
 
 _PATIENTS_NAMED = 20
 
 
-def covered_region(
-    anatomy: CommonAnatomy, matrix: DoseMatrix, ids: Sequence[str], settings: AnalysisSettings
-) -> Array:
+def covered_region(job: Job, ids: Sequence[str]) -> Array:
     """The part of the analysis region that enough patients cover."""
-    unknown = np.zeros(np.count_nonzero(anatomy.region), np.int32)
-    for doses in matrix.inside(anatomy.region, ids):
+    cohort, settings, region = job.doses, job.study.analysis, job.doses.mask
+    unknown = np.zeros(np.count_nonzero(region), np.int32)
+    for doses in cohort.matrix.inside(region, ids):
         if (missing := np.isnan(doses)).any():
             unknown += missing
-    covered = anatomy.region.copy()
-    covered[anatomy.region] = len(ids) - unknown >= fewest_covering(len(ids), settings.min_coverage)
+    covered = region.copy()
+    covered[region] = len(ids) - unknown >= fewest_covering(len(ids), settings.min_coverage)
 
-    parts = {name: anatomy.structures[name] for name in settings.region or ()}
+    parts = {name: cohort.structures[name] for name in settings.region or ()}
     raise_problems(
         Problem(
             f"{name} is so small that it holds no voxel of the results' grid.",
@@ -35,26 +33,25 @@ def covered_region(
         for name, part in parts.items()
         if not part.any()
     )
-    shares = {name: anatomy.share_of(name, covered) for name in parts}
-    if not covered.any() and not parts:
-        parts, shares = {"the analysis region": anatomy.region}, {"the analysis region": 0.0}
+    shares = {name: cohort.share_of(name, covered) for name in parts}
+    if (on_grid := job.origin.mask_share) is not None:
+        parts, shares = {"the mask": region}, {"the mask": on_grid * covered[region].mean()}
+    elif not covered.any() and not parts:
+        parts, shares = {"the analysis region": region}, {"the analysis region": 0.0}
     raise_problems(
-        _erased(name, share, _limiting(matrix, parts[name], ids), settings)
+        _erased(name, share, _limiting(cohort.matrix, parts[name], ids), settings)
         for name, share in shares.items()
         if share < LEAST_TESTED_SHARE
     )
     return covered
 
 
-def erased_organs(
-    anatomy: CommonAnatomy, search: Search, covered: Array, names: Sequence[str]
-) -> Iterator[Problem]:
-    """The structures of whose part in the analysis region too little is covered."""
-    for name in names:
-        part = anatomy.structures[name] & anatomy.region
+def erased_organs(job: Job, ids: Sequence[str], covered: Array) -> Iterator[Problem]:
+    """The organs of whose part in the analysis region too little is covered."""
+    for name in job.origin.organs:
+        part = job.doses.structures[name] & job.doses.mask
         if part.any() and (share := float(covered[part].mean())) < LEAST_TESTED_SHARE:
-            limiting = _limiting(search.matrix, part, search.patients.ids)
-            yield _erased(name, share, limiting, search.settings)
+            yield _erased(name, share, _limiting(job.doses.matrix, part, ids), job.study.analysis)
 
 
 def _limiting(matrix: DoseMatrix, part: Array, ids: Sequence[str]) -> str:
@@ -62,7 +59,7 @@ def _limiting(matrix: DoseMatrix, part: Array, ids: Sequence[str]) -> str:
     limiting = sorted((share, id) for share, id in zip(known, ids, strict=True) if share < 1)
     named = [f"{id} ({np.floor(100 * share):.0f}%)" for share, id in limiting[:_PATIENTS_NAMED]]
     more = len(limiting) - len(named)
-    return ", ".join(named) + (f" and {more} more" if more else "")
+    return ", ".join(named) + (f" and {more} more" if more else "") or "all, whose maps end first"
 
 
 def _erased(name: str, share: float, limiting: str, settings: AnalysisSettings) -> Problem:
@@ -71,7 +68,7 @@ def _erased(name: str, share: float, limiting: str, settings: AnalysisSettings) 
         f"Only {np.floor(100 * share):.0f}% of {name} could be tested, since elsewhere the dose "
         f"of some patients is unknown or lies in an excluded structure. The limiting patients, "
         f"with the share that they cover: {limiting}.",
-        "Export their dose on a larger grid, exclude them under [cohort.exclude], or allow partial "
-        f"coverage with min_coverage = {lower} under [analysis], which tests each voxel on the "
-        "patients who cover it.",
+        "Export their dose on a larger grid, exclude them (in a study file, under "
+        f"[cohort.exclude]), or allow partial coverage with min_coverage = {lower} under "
+        "[analysis] (or --min-coverage), which tests each voxel on the patients who cover it.",
     )

@@ -6,14 +6,12 @@ from dosevox.core.arrays import Array
 from dosevox.inference.result import PermutationTest
 from dosevox.study.analysis.models import Modelling
 from dosevox.study.analysis.search import Search
-from dosevox.study.anatomy.common import CommonAnatomy
 
 
 @dataclass(frozen=True)
 class Finding:
     """``regions`` and ``mean_doses`` hold each method, and the whole covered region."""
 
-    anatomy: CommonAnatomy
     search: Search
     test: PermutationTest
     regions: dict[str, Array]

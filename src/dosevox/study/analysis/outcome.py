@@ -12,6 +12,7 @@ from dosevox.io.summary import WHOLE_REGION, RegionSummary
 from dosevox.ntcp.resampling.folds import centre_folds
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column, draw_folds, search_folds
+from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Modelling
 from dosevox.study.analysis.regions import (
     RegionDose,
@@ -21,9 +22,7 @@ from dosevox.study.analysis.regions import (
     region_tables,
 )
 from dosevox.study.analysis.search import Search, run_test
-from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.context import Run
-from dosevox.study.execution.cache import Entry
+from dosevox.study.execution.cache import Entry, content_key
 
 # Leaving each centre out costs a search per centre.
 _MOST_CENTRES = 30
@@ -38,12 +37,14 @@ class Analysis:
     doses: dict[str, RegionDose]
 
 
-def analyse(run: Run, anatomy: CommonAnatomy, search: Search, covered: Array) -> Analysis:
+def analyse(job: Job, search: Search, covered: Array) -> Analysis:
     patients, matrix = search.patients, search.matrix
-    test = run_test(search, run.workers, run.n_jobs)
-    maps = {"coverage": test.coverage, "t": test.t, "tfce": test["tfce"].score}
+    test = run_test(search, job.workers, job.n_jobs)
+    maps = {"coverage": test.coverage, "t": test.t}
+    maps |= {method: found.score for method, found in test.items() if found.score is not test.t}
     maps |= {f"p_{method}": test[method].p for method in test}
-    maps |= run.cache.fetch("effects", search.data_key, lambda: _effects(search, run.n_jobs)).arrays
+    key = content_key(search.data_key, job.effects)
+    maps |= job.cache.fetch("effects", key, lambda: _effects(job, search)).arrays
 
     regions = {method: test[method].region for method in test} | {WHOLE_REGION: covered}
     axis = dvh_axis(matrix)
@@ -54,12 +55,12 @@ def analyse(run: Run, anatomy: CommonAnatomy, search: Search, covered: Array) ->
     }
     nothing = np.full(len(patients.ids), np.nan)
     means = {name: doses[name].mean_gy if name in doses else nothing for name in regions}
-    clusters = cluster_table(test, anatomy.grid, structures=anatomy.structures)
+    clusters = cluster_table(test, job.doses.grid, structures=job.doses.structures)
     counts = clusters[clusters.direction == "more"].method.value_counts().to_dict()
     counts[WHOLE_REGION] = _count_parts(covered, search.settings.connectivity)
     summaries = {
         name: region_summary(
-            anatomy,
+            job.doses,
             patients,
             region,
             means[name],
@@ -70,13 +71,14 @@ def analyse(run: Run, anatomy: CommonAnatomy, search: Search, covered: Array) ->
     }
     tables = {"clusters": clusters, "null_maxima": test.null_table()}
     tables |= region_tables(patients, means, doses, axis)
-    finding = Finding(anatomy, search, test, regions, means, _modelling(run, search, covered))
+    finding = Finding(search, test, regions, means, _modelling(job, search, covered))
     return Analysis(finding, maps, tables, summaries, doses)
 
 
-def _effects(search: Search, n_jobs: int | None) -> Entry:
-    prepared = search.prepared(n_jobs)
-    return Entry(arrays=mean_maps(prepared) | effect_maps(prepared, n_jobs=n_jobs))
+def _effects(job: Job, search: Search) -> Entry:
+    prepared = search.prepared(job.n_jobs)
+    fitted = effect_maps(prepared, n_jobs=job.n_jobs) if job.effects else {}
+    return Entry(arrays=mean_maps(prepared) | fitted)
 
 
 def _count_parts(region: Array, connectivity: int) -> int:
@@ -86,13 +88,13 @@ def _count_parts(region: Array, connectivity: int) -> int:
     return int(ndimage.label(region, neighbours)[1])
 
 
-def _modelling(run: Run, search: Search, covered: Array) -> Modelling:
+def _modelling(job: Job, search: Search, covered: Array) -> Modelling:
     patients, settings = search.patients, search.settings
-    folds = search_folds(search, draw_folds(patients, settings), covered, run.workers, "Validating")
+    folds = search_folds(search, draw_folds(patients, settings), covered, job.workers, "Validating")
     by_centre, centres = None, patients.centres
     if patients.kind == "binary" and centres is not None and 1 < len(set(centres)) <= _MOST_CENTRES:
         numbers = centre_folds(centres)
-        by_centre = search_folds(search, numbers, covered, run.workers, "Leaving centres out")
+        by_centre = search_folds(search, numbers, covered, job.workers, "Leaving centres out")
     units = {dose_column(name): "Gy" for name in (*settings.methods, WHOLE_REGION)}
-    time_column = run.study.all_outcomes[patients.name].time_column
+    time_column = job.study.all_outcomes[patients.name].time_column
     return Modelling(patients, time_column, folds, by_centre, units, settings.seed)

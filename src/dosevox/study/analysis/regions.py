@@ -10,9 +10,9 @@ from dosevox.core.arrays import Array
 from dosevox.dose.histogram import DVH
 from dosevox.inference.result import MethodResult
 from dosevox.io.summary import Overlap, RegionSummary, Spread
-from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.anatomy.matrix import DoseMatrix, known_mean
 from dosevox.study.cohort.outcomes import OutcomeRows
+from dosevox.study.doses.matrix import DoseMatrix, known_mean
+from dosevox.study.doses.registered import RegisteredDoses
 
 _MOST_DVH_STEPS = 100
 
@@ -51,7 +51,7 @@ def groups_of(patients: OutcomeRows) -> dict[str, Array]:
 
 
 def region_summary(
-    anatomy: CommonAnatomy,
+    cohort: RegisteredDoses,
     patients: OutcomeRows,
     region: Array,
     mean_gy: Array,
@@ -59,8 +59,8 @@ def region_summary(
     found: MethodResult | None,
     clusters: int,
 ) -> RegionSummary:
-    voxels, voxel_cc = int(np.count_nonzero(region)), anatomy.grid.voxel_cc
-    shared = {name: np.count_nonzero(mask & region) for name, mask in anatomy.structures.items()}
+    voxels, voxel_cc = int(np.count_nonzero(region)), cohort.grid.voxel_cc
+    shared = {name: np.count_nonzero(mask & region) for name, mask in cohort.structures.items()}
     known = ~np.isnan(mean_gy)
     doses = {name: mean_gy[rows & known] for name, rows in groups_of(patients).items()}
     p = None
@@ -75,7 +75,8 @@ def region_summary(
         clusters=clusters,
         structures={
             name: Overlap(
-                share_of_region=count / voxels, share_of_structure=count / anatomy.voxels[name]
+                share_of_region=count / voxels,
+                share_of_structure=count / cohort.structure_voxels[name],
             )
             for name, count in sorted(shared.items(), key=lambda item: -item[1])
             if count

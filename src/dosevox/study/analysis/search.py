@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dosevox.core.arrays import Array
+from dosevox.core.arrays import Array, unpack_mask
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import Method
 from dosevox.inference.null import null_maxima
@@ -14,10 +14,9 @@ from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles
 from dosevox.inference.prepared import Prepared, prepare
 from dosevox.inference.result import PermutationTest, conclude
-from dosevox.study.anatomy.matrix import DoseMatrix
-from dosevox.study.anatomy.packing import unpack_mask
 from dosevox.study.cohort.design import plan_test
 from dosevox.study.cohort.outcomes import OutcomeRows
+from dosevox.study.doses.matrix import DoseMatrix
 from dosevox.study.execution.cache import Cache, Entry, content_key
 from dosevox.study.execution.workers import Latest, Workers
 from dosevox.study.settings.stages import AnalysisSettings

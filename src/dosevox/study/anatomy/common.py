@@ -33,10 +33,6 @@ class CommonAnatomy:
     def grid(self) -> Grid:
         return self.registered.frame.grid
 
-    def share_of(self, name: str, region: Array) -> float:
-        """How much of a structure lies in a region."""
-        return np.count_nonzero(self.structures[name] & region) / max(self.voxels[name], 1)
-
 
 def common_anatomy(
     run: Run,

@@ -23,11 +23,6 @@ def unpack_hu(packed: Array) -> Array:
     return np.where(packed == UNKNOWN_HU, np.float32(np.nan), packed.astype(np.float32))
 
 
-def unpack_mask(bits: Array, shape: tuple[int, ...]) -> Array:
-    """The inverse of ``numpy.packbits``."""
-    return np.unpackbits(bits, count=int(np.prod(shape))).view(bool).reshape(shape)
-
-
 def pack_anatomy(ct: Volume, structures: Mapping[str, Structure]) -> dict[str, Array]:
     """A CT, and its structures as shares of its voxels in steps of 1/255."""
     shares = {

@@ -19,11 +19,12 @@ from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.execution.cache import Cache, file_digests
 from dosevox.study.execution.workers import Workers
+from dosevox.study.export.doses import export_doses
 from dosevox.study.folder import ResultsFolder
 from dosevox.study.run import INDEX
 from dosevox.study.settings.study import Study
 
-Format = Literal["nifti", "rtstruct", "field"]
+Format = Literal["nifti", "rtstruct", "field", "dose"]
 _RUN_AGAIN = "Run the study again, which resumes, and then export."
 
 
@@ -48,6 +49,7 @@ def export_regions(
     format
         ``"nifti"``: a mask per region, on the CT's grid. ``"rtstruct"``: one structure set that
         refers to the patient's DICOM CT. ``"field"``: the deformation itself, as an ITK field.
+        ``"dose"``: each row of `load_doses`, in the common anatomy, as ``<id>.nii.gz``.
     regions
         By default those of the corrected tests that are not empty.
     patients
@@ -60,6 +62,14 @@ def export_regions(
     folder, result, target = ResultsFolder(Path(results)), load_results(results), Path(out)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise DosevoxError("This already exists.", file=target, fix="Give a new or empty folder.")
+    if format == "dose":
+        return export_doses(results, target, patients, n_jobs)
+    if not result.summary["registration"]:
+        raise DosevoxError(
+            "These maps were registered elsewhere, so the way back to each patient is unknown.",
+            file=results,
+            fix="Carry the files in regions/ back with the software that registered the maps.",
+        )
     if (index := folder.cache.load(INDEX, folder.run_key or "")) is None:
         raise DosevoxError(
             "These results have no cache, which holds the deformations.",

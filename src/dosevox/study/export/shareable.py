@@ -13,23 +13,18 @@ from typing import Any
 
 import pandas as pd
 
-from dosevox.clinical.kinds import KINDS
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
 from dosevox.io.files import PARTIAL_PREFIX
 from dosevox.io.summary import WHOLE_REGION
 from dosevox.report.study.document import write_report
-from dosevox.report.study.terms import structure_title
+from dosevox.report.study.terms import named_structures, structure_title
+from dosevox.results.maps import MAPS
 from dosevox.results.study_result import StudyResult, load_results, outcome_folder
 from dosevox.structures.names import is_body, meaning_key
 
 _REGIONS = {*METHODS, *(f"{method}_less" for method in METHODS), WHOLE_REGION}
-_MAPS = {
-    *("mean_dose", "mean_dose_event", "mean_dose_no_event", "dose_difference", "coverage"),
-    *("t", "tfce", "score_z", *(kind.effect_map for kind in KINDS.values())),
-    *("selection_frequency", "peak_correlation"),
-    *(f"p_{method}" for method in METHODS),
-}
+_MAPS = {*MAPS, *(f"p_{method}" for method in METHODS)}
 _TABLES = {
     "clusters": "method direction cluster voxels volume_cc peak_t peak_p x_mm y_mm z_mm structures",
     "group_dvhs": "region group dose_gy mean lower upper",
@@ -115,7 +110,8 @@ def shareable_result(result: StudyResult) -> StudyResult:
         _summary(result.summary, structures),
         maps=_only(result.maps, _MAPS),
         regions=_only(result.regions, _REGIONS),
-        template=_only(result.template, "ct ct_before"),
+        # The CT behind maps made elsewhere may be one patient's.
+        template=_only(result.template, "ct ct_before" if result.summary["registration"] else ""),
         structures=_only(result.structures, structures),
         tables={
             name: _table(table, _TABLES[name].split(), structures | titles)
@@ -142,7 +138,7 @@ def _common_structures(result: StudyResult) -> set[str]:
     Any other name may have been typed for one patient.
     """
     summary = result.summary
-    names = {*summary["registration"]["structures"], *(summary["analysis"]["region"] or [])}
+    names = set(named_structures(summary) if summary["registration"] else result.structures)
     if len(scored := result.tables.get("registration_summary", pd.DataFrame())):
         # The template is not scored against itself.
         most = max((summary["patients"]["analysed"] - 1) / 2, _FEWEST_PATIENTS)
@@ -152,7 +148,9 @@ def _common_structures(result: StudyResult) -> set[str]:
 
 def _summary(summary: Any, structures: set[str]) -> Any:
     registration, analysis = summary["registration"], summary["analysis"]
-    template = _only(registration["template"], "kind kept") | {"patient": None}
+    if registration:
+        template = _only(registration["template"], "kind kept") | {"patient": None}
+        registration = _only(registration, _REGISTRATION) | {"template": template}
     return {
         **_only(summary, _SUMMARY),
         "shareable": True,
@@ -163,7 +161,7 @@ def _summary(summary: Any, structures: set[str]) -> Any:
         "patients": _only(summary["patients"], "listed analysed")
         | {group: _withheld(summary["patients"][group]) for group in ("excluded", "kept")}
         | {"notes": {}},
-        "registration": _only(registration, _REGISTRATION) | {"template": template},
+        "registration": registration,
         "analysis": _only(analysis, _ANALYSIS)
         | {"tested_share": _only(analysis["tested_share"], structures)},
         "regions": {

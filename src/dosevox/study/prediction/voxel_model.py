@@ -15,7 +15,7 @@ import pandas as pd
 import pydantic
 
 from dosevox.clinical.patient import Patient
-from dosevox.core.arrays import Array
+from dosevox.core.arrays import Array, unpack_mask
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.smoothing import smooth_array
 from dosevox.geometry.volume import Volume
@@ -29,10 +29,10 @@ from dosevox.structures.names import is_body
 from dosevox.structures.structure import Structure
 from dosevox.study.anatomy.alignment import registered_dose
 from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.anatomy.matrix import known_mean
-from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy, unpack_mask
+from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
+from dosevox.study.doses.matrix import known_mean
 from dosevox.study.execution.workers import Workers
 from dosevox.study.settings.study import Study
 

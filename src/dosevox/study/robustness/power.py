@@ -13,9 +13,9 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid
 from dosevox.study.analysis.finding import Finding
+from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.search import Found, Search, find_regions, sought_sign
 from dosevox.study.cohort.outcomes import OutcomeRows
-from dosevox.study.context import Run
 from dosevox.study.robustness.check import Check, dice
 
 _EVENT_SHARE = 0.3
@@ -31,9 +31,9 @@ def planted_voxels(structure: str, mask: Array, covered: Array) -> Array:
     return planted
 
 
-def power(run: Run, finding: Finding, planted: Array) -> Check:
+def power(job: Job, finding: Finding, planted: Array) -> Check:
     """The outcome is drawn as binary, with the cohort's share of events and no covariates."""
-    settings, patients = run.study.robustness, finding.search.patients
+    settings, patients = job.study.robustness, finding.search.patients
     search = finding.search.repeated(only=settings.method)
     dose = search.matrix.mean_doses(planted, patients.ids)
     z = np.nan_to_num((dose - np.nanmean(dose)) / max(np.nanstd(dose), 1e-9))
@@ -44,7 +44,7 @@ def power(run: Run, finding: Finding, planted: Array) -> Check:
         risk = risks(sought_sign(finding.test) * np.log(odds_ratio) * z, share)
         outcomes = list(rng.random((settings.power_simulations, len(z))) < risk)
         label = f"Planting odds ratio {odds_ratio:g}"
-        searches = run.workers.map_threaded(partial(_simulate, search), outcomes, label)
+        searches = job.workers.map_threaded(partial(_simulate, search), outcomes, label)
         hits = [_precision(f, settings.method, planted, search.matrix.grid) for f in searches]
         effects.append({"odds_ratio_per_sd": odds_ratio, **_summarise(hits)})
     summary = {"structure": settings.power_structure, "simulations": settings.power_simulations}

@@ -6,8 +6,8 @@ import numpy as np
 
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import outcome_strata
+from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.search import find_regions, sought_region
-from dosevox.study.context import Run
 from dosevox.study.robustness.check import Check
 
 # Drawn without replacement: copies of a patient would not be exchangeable, and would pass for
@@ -16,8 +16,8 @@ _SHARE = 0.8
 _STREAM = 1  # Keeps these draws apart from others made of the study's seed.
 
 
-def stability(run: Run, finding: Finding) -> Check:
-    settings, search = run.study.robustness, finding.search
+def stability(job: Job, finding: Finding) -> Check:
+    settings, search = job.study.robustness, finding.search
     ids, strata = np.array(search.patients.ids), outcome_strata(search.patients, 5)
     groups = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
     rng = np.random.default_rng([search.settings.seed, _STREAM])
@@ -28,7 +28,7 @@ def stability(run: Run, finding: Finding) -> Check:
 
     task = partial(find_regions, search.repeated(only=settings.method))
     selected, with_region = np.zeros(search.matrix.grid.shape, np.float32), 0
-    for found in run.workers.map_threaded(task, cohorts, "Resampling the cohort"):
+    for found in job.workers.map_threaded(task, cohorts, "Resampling the cohort"):
         region = found.region(settings.method)
         selected += region
         with_region += bool(region.any())

@@ -19,6 +19,7 @@ from dosevox.study.anatomy.matrix import build_matrix
 from dosevox.study.anatomy.registering import TooManyFailed
 from dosevox.study.anatomy.templates import patient_frame
 from dosevox.study.context import Run
+from dosevox.study.execution.cache import Cache
 from dosevox.study.robustness.check import Check, dice
 
 
@@ -54,12 +55,14 @@ def other_engine(run: Run) -> str:
     return "elastix" if settings.engine == "demons" and not settings.fields else "demons"
 
 
-def compare_variants(run: Run, variants: list[Variant], finding: Finding) -> Check:
+def compare_variants(
+    run: Run, main: CommonAnatomy, variants: list[Variant], finding: Finding
+) -> Check:
     rows, named = [], []
     for variant in variants:
         row: dict[str, Any] = {"change": variant.change, "value": variant.value}
         try:
-            row |= _compare(run, variant, finding)
+            row |= _compare(run, main, variant, finding)
         except TooManyFailed:
             row |= _failed("Over a tenth of the patients failed the quality gate.")
         rows.append(row)
@@ -72,16 +75,17 @@ def _failed(cause: str) -> Mapping[str, Any]:
     return {"volume_cc": None, "global_p": None, "dice": None, "failure": cause}
 
 
-def _compare(run: Run, variant: Variant, finding: Finding) -> Mapping[str, Any]:
-    main, search = finding.anatomy, finding.search
+def _compare(
+    run: Run, main: CommonAnatomy, variant: Variant, finding: Finding
+) -> Mapping[str, Any]:
+    search = finding.search
     method, anatomy = run.study.robustness.method, variant.anatomy()
-    matrix = build_matrix(run, anatomy.registered, anatomy.region, variant.fwhm_mm)
+    matrix = build_matrix(anatomy, variant.fwhm_mm, Cache(run.scratch), run.workers)
     ids = [id for id in search.patients.ids if id not in anatomy.registered.failed]
     task = partial(find_regions, replace(search, matrix=matrix).repeated(only=method))
     (found,) = run.workers.map_threaded(task, [ids], f"Other {variant.change}")
     prepared_doses.release()
-    if matrix.folder != search.matrix.folder:
-        shutil.rmtree(matrix.folder, ignore_errors=True)
+    shutil.rmtree(matrix.dose_file.parent, ignore_errors=True)
     if found.untestable:
         return _failed("The patients who passed the quality gate allow no test.")
     other = Volume(found.region(method).astype(np.float32), anatomy.grid)

@@ -1,24 +1,27 @@
-"""Which map belongs to which patient, and the dose matrix that they make."""
+"""Which map belongs to which patient, and its doses inside the mask."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
-from dosevox.core.memory import available_bytes
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
-from dosevox.core.values import quoted
+from dosevox.core.values import is_missing, quoted
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
-from dosevox.io.images.formats import Maps, image_stem, read_maps
+from dosevox.io.images.formats import Maps, image_stem, read_grid, read_maps, read_mask
 from dosevox.io.patient.image_doses import HIGHEST_GY
+
+File = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,28 @@ class Source:
 
     maps: Maps
     patients: Sequence[str | None]
+
+
+def join_maps(
+    maps: list[File], listed: Any, folder: Path, ids: list[str], wanted: set[str], *, has_ids: bool
+) -> tuple[list[Source], str]:
+    """The wanted patients' maps in the order of the ids, and how they were joined."""
+    if bool(maps) == (listed is not None):
+        raise DosevoxError("Give either the maps or the column that names them (map_column).")
+    if listed is not None:
+        cells = {id: cell for id, cell in zip(ids, listed, strict=True) if id in wanted}
+        if blank := [id for id, cell in cells.items() if is_missing(cell)]:
+            raise DosevoxError(f"No map is named for {quoted(blank)}.", fix="Fill in the column.")
+        return single_maps({id: folder / str(cell) for id, cell in cells.items()}), "a column"
+    files = image_files([Path(path) for path in maps])
+    if len(files) == 1:
+        return [by_order(files[0], ids, wanted)], "the order of the table's rows"
+    if not has_ids:
+        raise DosevoxError(
+            "No column of the table looks like ids, and files are never joined by their order.",
+            fix="Name it with id_column (--id-column), or the files' column with map_column.",
+        )
+    return single_maps(by_name(files, ids, wanted)), "the ids in their names"
 
 
 def image_files(paths: Sequence[Path]) -> list[Path]:
@@ -126,44 +151,51 @@ def single_maps(files: dict[str, Path]) -> list[Source]:
     return sources
 
 
-def read_doses(
-    sources: Sequence[Source],
-    ids: Sequence[str],
-    grid: Grid,
-    mask: Array,
-    dose_unit: str | None,
-    n_jobs: int | None,
-) -> Array:
-    """The patients' doses inside the mask, in Gy. Only a map per thread is held besides."""
-    voxels = np.flatnonzero(mask)
-    needed, free = 4 * len(ids) * len(voxels), available_bytes()
-    if needed > free:
+def place_mask(file: Path, maps: Grid) -> tuple[Grid, Array, float, list[str]]:
+    """The results' grid, the mask on it, the share of the mask that lies on it, and any remark."""
+    structure, own = read_mask(file, "mask"), read_grid(file)
+    grid = own if own.shares_lattice(maps) else maps
+    coverage = structure.coverage(grid)
+    if not (coverage >= 0.5).any():
         raise DosevoxError(
-            f"The doses need {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free.",
-            fix="Use a smaller mask or larger voxels.",
+            "The mask is empty, or lies outside the maps.",
+            file=file,
+            fix="Give a mask in the same anatomy and coordinates as the maps.",
         )
-    doses, rows = np.empty((len(ids), len(voxels)), np.float32), {p: r for r, p in enumerate(ids)}
-    problems: list[Problem] = []
+    share = float(coverage.sum(dtype=np.float64)) * grid.voxel_cc / structure.volume_cc
+    # A mask on another grid may be meant, or may be the wrong file.
+    note = (
+        f"The mask, of shape {own.shape}, is not on the grid of the maps, of shape {maps.shape}. "
+        "It was placed by its coordinates."
+    )
+    return grid, coverage >= 0.5, min(round(share, 4), 1.0), [] if own.matches(maps) else [note]
 
-    def fill(source: Source) -> Iterator[None]:
+
+def dose_rows(
+    sources: Sequence[Source], grid: Grid, mask: Array, dose_unit: str | None, n_jobs: int | None
+) -> Iterator[Array]:
+    """Each patient's doses inside the mask, in Gy. All faults are raised together at the end."""
+    voxels = np.flatnonzero(mask)
+
+    def rows(source: Source) -> Iterator[Array]:
         for patient, array in zip(source.patients, source.maps, strict=True):
             if patient is not None:
                 if not source.maps.grid.matches(grid):
                     array = Volume(array, source.maps.grid).resample(grid).array
-                row = np.take(array, voxels, out=doses[rows[patient]])
-                row /= 100 if dose_unit == "cGy" else 1
-                if fault := _fault(row, dose_unit):
-                    problems.append(Problem(*fault, patient, str(source.maps.path)))
-                yield
+                yield np.take(array, voxels) / np.float32(100 if dose_unit == "cGy" else 1)
 
-    steps = (
-        fill(sources[0])
+    read = (
+        rows(sources[0])
         if len(sources) == 1
-        else thread_map(lambda source: list(fill(source)), sources, n_jobs=n_jobs)
+        else thread_map(lambda source: next(rows(source)), sources, n_jobs=n_jobs)
     )
-    list(track(steps, "Reading maps", total=len(ids)))
-    raise_problems(sorted(problems, key=lambda problem: rows[problem.patient]))
-    return doses
+    owners = [(id, str(source.maps.path)) for source in sources for id in source.patients if id]
+    problems = []
+    for owner, row in zip(owners, track(read, "Reading maps", total=len(owners)), strict=True):
+        if fault := _fault(row, dose_unit):
+            problems.append(Problem(*fault, *owner))
+        yield row
+    raise_problems(problems)
 
 
 def _fault(dose: Array, dose_unit: str | None) -> tuple[str, str] | None:

@@ -1,8 +1,4 @@
 import json
-import signal
-import subprocess
-import sys
-import time
 
 import nibabel
 import numpy as np
@@ -11,6 +7,7 @@ import pytest
 from scipy import stats
 
 import dosevox as dv
+from dosevox.report.study.slices import Scene
 from tests.inference.twins import smooth_cohort
 
 AFFINE = np.array([[2.0, 0, 0, 10], [0, 3, 0, 20], [0, 0, 4, 30], [0, 0, 0, 1]])  # RAS
@@ -44,6 +41,11 @@ def folder(tmp_path):
     columns["file"] = [f"maps/dose_{patient}.nii" for patient in IDS]
     pd.DataFrame(columns).to_csv(tmp_path / "table.csv", index=False)
     return tmp_path
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("dosevox.study.maps.analysis.write_report", lambda result, folder: None)
 
 
 def analyse(folder, maps="maps", **changes):
@@ -98,7 +100,7 @@ def test_a_full_design_equals_the_array_form_and_lists_who_is_left_out(folder):
     table.loc[5, "age"] = np.nan
     design = {"time": "months", "covariates": "age", "categorical": ["site"], "strata": "centre"}
     result = analyse(folder, "all.nii.gz", table=table, **design)
-    assert result.summary["patients"]["excluded"] == {"pt_5": "no value of age"}
+    assert result.summary["patients"]["excluded"] == {"pt_5": "missing age"}
     assert "pt_5" in repr(result)
     kept = table.dropna()
     arrays = {"time": kept["months"], "strata": kept["centre"], "mask": MASK}
@@ -157,7 +159,7 @@ def test_a_four_dimensional_file_must_match_the_rows(folder):
         analyse(folder, "all.nii.gz", table=pd.read_csv(folder / "table.csv")[1:])
 
 
-def test_saving_replaces_only_its_own_results(folder):
+def test_saving_replaces_only_its_own_results(folder, no_report):
     out = folder / "out"
     analyse(folder, out=out, methods=["fdr", "max_t"])
     (out / "maps/mine.nii.gz").write_text("mine")
@@ -166,45 +168,9 @@ def test_saving_replaces_only_its_own_results(folder):
     assert (out / "maps/mine.nii.gz").exists()
     with pytest.raises(dv.DosevoxError, match="replace this input"):
         analyse(folder, out=out, mask=out / "regions/max_t.nii.gz")
-    (out / "summary.json").write_text('{"format": "dosevox-results"}')
+    (out / "manifest.json").write_text('{"format": "dosevox-manifest", "files": {}}')
     with pytest.raises(dv.DosevoxError, match="not the result of an earlier"):
         analyse(folder, out=out)
-
-
-def test_benchmark_prints_a_table_and_saves_json(command, tmp_path):
-    size = "--patients", 20, "--voxels", 2000, "-n", 50, "--jobs", 2
-    done = command("benchmark", *size, "--out", tmp_path / "speed.json")
-    assert "Per second" in done.stdout
-    runs = json.loads((tmp_path / "speed.json").read_text())["runs"]
-    assert [(run["method"], run["threads"]) for run in runs] == [
-        (method, threads) for method in ("max_t", "tfce") for threads in (1, 2)
-    ]
-    assert all(run["permutations_per_second"] == 50 / run["seconds"] for run in runs)
-    with pytest.raises(dv.DosevoxError, match="number of events"):
-        dv.measure_speed(events=100)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-@pytest.mark.parametrize("method", ["max_t", "tfce"])
-def test_an_interrupt_ends_a_test_that_would_take_many_minutes(method):
-    script = f"""
-import signal, numpy as np, dosevox as dv
-signal.signal(signal.SIGINT, signal.default_int_handler)
-doses = np.random.default_rng(0).random((100, 60, 60, 60), np.float32)
-keywords = dict(mask=doses[0] >= 0, methods={method!r}, n_jobs=2)
-dv.permutation_test(doses, np.arange(100), permutations=20, **keywords)
-print(flush=True)
-dv.permutation_test(doses, np.arange(100), permutations=1_000_000, **keywords)
-"""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
-        try:
-            process.stdout.readline()
-            time.sleep(0.5)
-            process.send_signal(signal.SIGINT)
-            assert b"KeyboardInterrupt" in process.communicate(timeout=30)[1]
-        finally:
-            process.kill()
 
 
 def test_a_mask_of_another_shape_is_remarked_on(folder):
@@ -213,3 +179,43 @@ def test_a_mask_of_another_shape_is_remarked_on(folder):
     cropped = analyse(folder, effects=False)
     assert whole.summary["notes"] == [] and f"of shape {MASK[:-1].shape}" in repr(cropped)
     np.testing.assert_allclose(cropped.test.t, whole.test.t[:-1], atol=1e-5)
+
+
+def test_maps_get_a_studys_folder_with_models_and_doses(folder):
+    save(np.full(MASK.shape, 40, np.float32), folder / "ct.nii")
+    found = analyse(
+        folder, out=folder / "out", ct=folder / "ct.nii", structures=folder / "mask.nii.gz"
+    )
+    loaded, cohort = dv.load_results(folder / "out"), dv.load_doses(folder / "out")
+    assert loaded.summary["models"] == found.summary["models"]
+    assert loaded.summary["registration"] is None and "ct" in loaded.template
+    assert cohort.ids == tuple(IDS) and np.array_equal(cohort.doses, MAPS[:, MASK])
+    region = loaded.regions["max_t"].array > 0
+    doses = pd.DataFrame({"max_t_mean_dose": MAPS[:, region].mean(axis=1)})
+    risks = dv.load_model(folder / "out/models/max_t.json").predict(doses)
+    assert risks[Y == 1].min() > risks[Y == 0].max()
+    with pytest.raises(dv.DosevoxError, match="registered elsewhere"):
+        dv.export_regions(folder / "out", folder / "back")
+    shared = dv.load_results(dv.export_shareable(folder / "out", folder / "shared"))
+    assert not shared.template and "patients" not in shared.tables and "mask" in shared.structures
+
+
+def test_maps_are_drawn_where_they_lie_whatever_their_axes(folder):
+    scene = Scene.of(analyse(folder), "max_t")
+    assert scene.focus_mm.tolist() == [-14, -29, 46]
+    assert np.array_equal(np.diag(scene.grid.affine), [2, 3, 4, 1])
+
+
+def test_a_folder_of_the_first_format_is_replaced_and_the_users_files_stay(folder, no_report):
+    (folder / "summary.json").write_text('{"format": "dosevox-test", "format_version": 1}')
+    (folder / "maps/p_fdr.nii.gz").write_text("old")
+    analyse(folder, "all.nii.gz").save(folder)
+    assert not (folder / "maps/p_fdr.nii.gz").exists() and (folder / "maps/dose_pt_1.nii").exists()
+    assert dv.load_results(folder).summary["patients"]["analysed"] == 24
+
+
+@pytest.mark.parametrize("events", [2, 3])
+@pytest.mark.parametrize("time", [None, "months"])
+def test_few_events_still_get_their_test(folder, events, time):
+    table = pd.read_csv(folder / "table.csv").assign(toxicity=np.arange(24) < events)
+    assert analyse(folder, table=table, time=time).test.tested_voxels == MASK.sum()

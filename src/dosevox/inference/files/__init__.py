@@ -1,1 +1,0 @@
-"""The permutation test on image files that already share one anatomy."""

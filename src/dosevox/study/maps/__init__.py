@@ -1,0 +1,1 @@
+"""A study of dose maps that were brought into one anatomy elsewhere."""
