@@ -40,7 +40,10 @@ def benchmark(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the JSON.")] = None,
 ) -> None:
-    """Measure permutations per second, thread scaling and peak memory on this machine."""
+    """Measure permutations per second, thread scaling and peak memory on this machine.
+
+    Only the methods that use permutations can be timed.
+    """
     from dosevox.inference.speed import measure_speed
     from dosevox.io.files import write_text
 
@@ -59,7 +62,7 @@ def benchmark(
         "".join(title.rjust(15) for title, _ in _COLUMNS.values()),
         *(
             "".join(format(run[key], form).rjust(15) for key, (_, form) in _COLUMNS.items())
-            for run in found["runs"]
+            for run in map(dict, found["runs"])
         ),
     ]
     typer.echo(text if as_json else "\n".join(lines))

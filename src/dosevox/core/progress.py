@@ -13,7 +13,23 @@ _visible: ContextVar[bool] = ContextVar("progress_visible", default=False)
 
 @contextmanager
 def show_progress(visible: bool = True) -> Iterator[None]:
-    """Draw progress bars on standard error for the work done inside this block."""
+    """Draw progress bars on standard error for the work done inside this block.
+
+    Parameters
+    ----------
+    visible
+        False hides the bars instead.
+
+    Returns
+    -------
+    contextlib.AbstractContextManager
+        For a ``with`` statement.
+
+    Examples
+    --------
+    >>> with dv.show_progress():
+    ...     dv.run_study("demo/study.toml")
+    """
     token = _visible.set(visible)
     try:
         yield

@@ -55,12 +55,52 @@ PHYSICAL = DoseQuantity()
 
 
 def eqd2(dose: Dose, *, fractions: float, alpha_beta_gy: float) -> Dose:
-    """The equivalent dose in 2 Gy fractions: D (D/n + α/β) / (2 + α/β)."""
+    """The equivalent dose in 2 Gy fractions: D (D/n + α/β) / (2 + α/β).
+
+    Parameters
+    ----------
+    dose
+        Physical dose in Gy: a number, an array or a Volume.
+    fractions
+        The number n of equal fractions.
+    alpha_beta_gy
+        The tissue's α/β.
+
+    Returns
+    -------
+    float, numpy.ndarray or Volume
+        In Gy, in the form of ``dose``.
+
+    Examples
+    --------
+    >>> dv.eqd2(60.0, fractions=20, alpha_beta_gy=3)
+    72.0
+    """
     return DoseQuantity("eqd2", alpha_beta_gy).convert(dose, fractions)
 
 
 def bed(dose: Dose, *, fractions: float, alpha_beta_gy: float) -> Dose:
-    """The biologically effective dose: D (1 + D / (n α/β))."""
+    """The biologically effective dose: D (1 + D / (n α/β)).
+
+    Parameters
+    ----------
+    dose
+        Physical dose in Gy: a number, an array or a Volume.
+    fractions
+        The number n of equal fractions.
+    alpha_beta_gy
+        The tissue's α/β.
+
+    Returns
+    -------
+    float, numpy.ndarray or Volume
+        In Gy, in the form of ``dose``.
+
+    Examples
+    --------
+    >>> dv.bed(60.0, fractions=30, alpha_beta_gy=3)
+    100.0
+    """
     return DoseQuantity("bed", alpha_beta_gy).convert(dose, fractions)
 
 
@@ -95,6 +135,15 @@ def sum_courses(
     carry
         Called with the dose and the CT of a course on another CT. It returns that dose in the
         patient's own anatomy.
+
+    Returns
+    -------
+    Volume
+        The total, in Gy of the given quantity.
+
+    Examples
+    --------
+    >>> dv.sum_courses(dv.read_courses("patients/017"), dv.DoseQuantity("eqd2", 3.0))
     """
     counts = [course.fractions for course in courses]
     if fractions is not None and len(courses) == 1:

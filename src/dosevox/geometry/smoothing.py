@@ -19,6 +19,22 @@ def smooth(volume: Volume, *, fwhm_mm: float) -> Volume:
 
     Each voxel becomes the weighted mean of its known neighbours. NaN voxels stay NaN, and neither
     they nor the space beyond the image's edge carry any weight.
+
+    Parameters
+    ----------
+    volume
+        The image, with NaN where it is unknown.
+    fwhm_mm
+        The Gaussian's width.
+
+    Returns
+    -------
+    Volume
+        On the same grid.
+
+    Examples
+    --------
+    >>> dv.smooth(patient.dose, fwhm_mm=4)
     """
     return Volume(smooth_array(volume.array, volume.grid.spacing_mm, fwhm_mm=fwhm_mm), volume.grid)
 

@@ -38,6 +38,10 @@ def cluster_table(
     -------
     pandas.DataFrame
         A row per cluster. The peak is its voxel of largest absolute t, in LPS millimetres.
+
+    Examples
+    --------
+    >>> dv.cluster_table(test, grid, structures={"heart": heart_mask})
     """
     import pandas as pd
     from scipy.ndimage import label

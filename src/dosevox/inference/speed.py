@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import psutil
@@ -24,16 +24,44 @@ from dosevox.inference.voxel_test import permutation_test
 _MB = 2**20
 
 
+class TimedRun(TypedDict):
+    """One method on one number of threads."""
+
+    method: str
+    threads: int
+    permutations: int
+    seconds: float
+    permutations_per_second: float
+    speedup: float
+    peak_memory_mb: float
+    added_memory_mb: float
+
+
+class SpeedReport(TypedDict):
+    """What `measure_speed` found, in the form that ``dosevox benchmark --json`` prints."""
+
+    format: str
+    format_version: int
+    dosevox: str
+    machine: dict[str, str | int]
+    patients: int
+    events: int
+    voxels: int
+    connectivity: int
+    matrix_mb: float
+    runs: list[TimedRun]
+
+
 def measure_speed(
     *,
     patients: int = 100,
     voxels: int = 500_000,
     events: int | None = None,
     permutations: int | None = None,
-    methods: Sequence[str] = ("max_t", "tfce"),
-    connectivity: int = 6,
+    methods: Sequence[str] = InferenceOptions.methods,
+    connectivity: int = InferenceOptions.connectivity,
     n_jobs: int | None = None,
-) -> dict[str, Any]:
+) -> SpeedReport:
     """Time whole permutation tests, set-up included, on beam-like doses in two synthetic lungs.
 
     Parameters
@@ -51,9 +79,13 @@ def measure_speed(
 
     Returns
     -------
-    dict
+    SpeedReport
         The sizes, and under "runs" an entry per method and number of threads. ``peak_memory_mb`` is
         of the whole process; ``added_memory_mb`` is the part beyond Python and the dose matrix.
+
+    Examples
+    --------
+    >>> dv.measure_speed(patients=50, voxels=20_000, n_jobs=1)["runs"]
     """
     events = max(patients // 5, 2) if events is None else events
     options = InferenceOptions(methods, connectivity=connectivity)
@@ -77,7 +109,7 @@ def measure_speed(
             )
     before = psutil.Process().memory_info().rss
     doses, mask = lung_cohort(patients, voxels)
-    runs: list[dict[str, Any]] = []
+    runs: list[TimedRun] = []
     cases = [(method, count) for method in options.methods for count in threads]
     for method, count in track(cases, "Timing", total=len(cases)):
         asked = permutations or (5000 if method == "max_t" else 1000)

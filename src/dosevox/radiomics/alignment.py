@@ -15,6 +15,15 @@ def align_pet(suv: Volume, ct: Volume, *, pet_ct: Volume | None = None) -> Volum
         The PET, and the CT on which the contours lie.
     pet_ct
         The CT that was scanned with the PET. It shows more anatomy, and is matched in its place.
+
+    Returns
+    -------
+    Volume
+        The same SUV on a grid in the CT's coordinates.
+
+    Examples
+    --------
+    >>> suv = dv.align_pet(dv.read_suv("patients/017"), dv.read_ct("patients/017"))
     """
     from dosevox.registration.rigid import align_rigid
 

@@ -42,7 +42,12 @@ def radiomic_features(
 
     Returns
     -------
-    Values under mirp's names, which state the filter, the feature and the grey levels.
+    Features
+        Values under mirp's names, which state the filter, the feature and the grey levels.
+
+    Examples
+    --------
+    >>> dv.radiomic_features(patient.ct, patient.structures["GTV"], wavelet="none").values
     """
     known = [name for name in RadiomicsOptions.declared() if name not in ("images", "structures")]
     if unknown := sorted(set(options) - set(known)):

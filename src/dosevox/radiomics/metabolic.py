@@ -33,7 +33,7 @@ def metabolic_metrics(
     tumour: Structure,
     *,
     lesions: Iterable[Structure] = (),
-    threshold_percent: float = 41.0,
+    threshold_percent: float = PetOptions.threshold_percent,
     threshold_suv: float | None = None,
 ) -> Features:
     """Measure a tumour's uptake, on the PET's own voxels.
@@ -51,8 +51,13 @@ def metabolic_metrics(
 
     Returns
     -------
-    suv_max and suv_peak (the highest mean in a sphere of 1 cc centred inside the contour);
-    suv_mean, mtv_cc and tlg_g of the segmented tumour; mtv_whole_body_cc and tlg_whole_body_g.
+    Features
+        suv_max and suv_peak (the highest mean in a sphere of 1 cc centred inside the contour);
+        suv_mean, mtv_cc and tlg_g of the segmented tumour; mtv_whole_body_cc and tlg_whole_body_g.
+
+    Examples
+    --------
+    >>> dv.metabolic_metrics(suv, patient.structures["GTV"]).values["mtv_cc"]
     """
     options = PetOptions(threshold_percent=threshold_percent, threshold_suv=threshold_suv)
     primary = _segment(suv, tumour, options)

@@ -24,9 +24,20 @@ def load_deformation(
 
     Parameters
     ----------
+    path
+        The field's image file.
     template, patient
         Their CTs' grids become those of ``warp`` and ``unwarp``. Without them, these are the
         field's own grid, and the box into which that is sent.
+
+    Returns
+    -------
+    Deformation
+        Its ``warp`` brings the patient's images onto the template.
+
+    Examples
+    --------
+    >>> dv.load_deformation("P002.nii.gz", template=template, patient=patient).warp(patient.dose)
     """
     vectors, grid = read_field(path)
     steps = np.maximum(np.array(grid.shape) // _SAMPLES_PER_AXIS, 1)

@@ -32,7 +32,22 @@ def mirror_structure(structure: Structure, *, name: str | None = None) -> Struct
 
 
 def mirror_patient(patient: Patient) -> Patient:
-    """The patient's mirror image, in which left and right structures have swapped names."""
+    """The patient's mirror image, in which left and right structures have swapped names.
+
+    Parameters
+    ----------
+    patient
+        The patient to mirror, who is left unchanged.
+
+    Returns
+    -------
+    Patient
+        With the CT, the dose and all structures flipped.
+
+    Examples
+    --------
+    >>> dv.mirror_patient(dv.read_patient("demo/patients/P001"))
+    """
     names = list(patient.structures)
     swapped = {name: find_twin(name, names) or twin_name(name) or name for name in names}
     return replace(

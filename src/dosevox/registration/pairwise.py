@@ -53,6 +53,10 @@ def register(
     -------
     Deformation
         Its ``warp`` brings the patient's dose onto the template's grid.
+
+    Examples
+    --------
+    >>> dv.register(template, patient, structures=["lung_left", "lung_right"]).warp(patient.dose)
     """
     options = RegistrationOptions(structures, guide, spacing_mm, engine, open_ended)  # type: ignore[arg-type]
     return register_patient(prepare_template(template, options), patient, n_jobs=n_jobs)

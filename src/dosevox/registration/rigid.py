@@ -28,6 +28,20 @@ def align_rigid(fixed: Volume, moving: Volume) -> Deformation:
 
     Their origins and lengths may differ. ``warp(moving)`` of the result lies on the fixed image's
     grid, and ``matrix`` takes a fixed point to its moving point.
+
+    Parameters
+    ----------
+    fixed, moving
+        The image that stays, and the one that is moved onto it.
+
+    Returns
+    -------
+    Deformation
+        A rotation and a shift.
+
+    Examples
+    --------
+    >>> suv_on_ct = dv.align_rigid(ct, suv).warp(suv)
     """
     from scipy.optimize import minimize
 

@@ -35,6 +35,24 @@ def concordance(risk: ArrayLike, time: ArrayLike, event: ArrayLike | None = None
 
     Tied scores count half. A patient censored at the time of another's event outlived them, and
     two events at one time are not compared. Without ``event``, nobody is censored.
+
+    Parameters
+    ----------
+    risk
+        A score for each patient.
+    time
+        The time to the event or to censoring.
+    event
+        1 for the event, and 0 for censoring.
+
+    Returns
+    -------
+    Concordance
+        The index and its uncertainty.
+
+    Examples
+    --------
+    >>> dv.concordance([0.9, 0.4, 0.1], time=[3, 10, 24], event=[1, 1, 0])
     """
     times, events = checked_follow_up(time, np.ones(np.shape(time)) if event is None else event)
     return _concordance(risk, 2 * _ranks(times) + ~events, events)

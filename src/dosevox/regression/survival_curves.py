@@ -87,6 +87,15 @@ def kaplan_meier(
         The time to the event or to censoring, and 1 for an event.
     interval
         The scale on which Greenwood's limits are symmetric. R's default is "log".
+
+    Returns
+    -------
+    Curve
+        The share free of the event over time, with its confidence band.
+
+    Examples
+    --------
+    >>> dv.kaplan_meier([3, 10, 24], event=[1, 1, 0])
     """
     if interval not in ("log-log", "log"):
         raise DosevoxError(f"Unknown interval: {interval!r}.", fix='Use "log-log" or "log".')
@@ -114,6 +123,15 @@ def cumulative_incidence(time: ArrayLike, event: ArrayLike, competing: ArrayLike
     event, competing
         1 for the event, and 1 for the competing event, such as death. Where both are 1, the event
         came first.
+
+    Returns
+    -------
+    Curve
+        The share with the event over time, with its confidence band.
+
+    Examples
+    --------
+    >>> dv.cumulative_incidence([3, 10, 24], event=[1, 0, 0], competing=[0, 1, 0])
     """
     follow_up, happened = checked_follow_up(time, event)
     prevented = checked_follow_up(time, competing)[1] & ~happened
@@ -136,13 +154,50 @@ def cumulative_incidence(time: ArrayLike, event: ArrayLike, competing: ArrayLike
 
 
 def median_follow_up(time: ArrayLike, event: ArrayLike) -> float:
-    """The median follow-up by the reverse Kaplan-Meier method, or NaN if it is not reached."""
+    """The median follow-up by the reverse Kaplan-Meier method, or NaN if it is not reached.
+
+    Parameters
+    ----------
+    time
+        The time to the event or to censoring.
+    event
+        1 for the event, and 0 for censoring.
+
+    Returns
+    -------
+    float
+        In the unit of ``time``.
+
+    Examples
+    --------
+    >>> dv.median_follow_up([3, 10, 24], event=[1, 1, 0])
+    24.0
+    """
     times, events = checked_follow_up(time, event)
     return kaplan_meier(times, ~events).median
 
 
 def log_rank(time: ArrayLike, event: ArrayLike, groups: ArrayLike) -> LogRank:
-    """Test whether groups differ in their hazard. ``p`` is NaN if no event tells them apart."""
+    """Test whether groups differ in their hazard. ``p`` is NaN if no event tells them apart.
+
+    Parameters
+    ----------
+    time
+        The time to the event or to censoring.
+    event
+        1 for the event, and 0 for censoring.
+    groups
+        A label for each patient.
+
+    Returns
+    -------
+    LogRank
+        The test's statistic and its p.
+
+    Examples
+    --------
+    >>> dv.log_rank([3, 10, 24, 30], [1, 1, 0, 1], ["high", "high", "low", "low"]).p
+    """
     import pandas as pd
 
     times, happened = checked_follow_up(time, event)

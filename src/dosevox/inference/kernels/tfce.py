@@ -42,6 +42,10 @@ def tfce(array: ArrayLike, *, connectivity: int = 6, e: float = 0.5, h: float = 
     -------
     numpy.ndarray
         The scores. Positive and negative values are enhanced apart, and keep their sign.
+
+    Examples
+    --------
+    >>> dv.tfce(t_map, connectivity=26)
     """
     options = InferenceOptions(connectivity=connectivity, tfce_e=e, tfce_h=h)
     try:

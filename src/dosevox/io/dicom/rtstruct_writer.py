@@ -59,6 +59,10 @@ def write_rtstruct(
     -------
     tuple of str
         The names that were written without contours, since they half fill no voxel of the CT.
+
+    Examples
+    --------
+    >>> dv.write_rtstruct({"region": region}, "patients/017", "regions.dcm")
     """
     try:
         source = PatientFolder(patient_folder, options)

@@ -52,6 +52,15 @@ def read_suv(
     weight_kg, height_m, sex, injected_mbq, uptake_min
         Values that replace missing or wrong tags. ``uptake_min`` is the time from the injection to
         the start of the scan.
+
+    Returns
+    -------
+    Volume
+        On the PET's own grid.
+
+    Examples
+    --------
+    >>> dv.read_suv("patients/017", weight_kg=72)
     """
     facts = PetFacts(weight_kg, height_m, sex, injected_mbq, uptake_min)
     if Path(path).is_dir():

@@ -42,12 +42,23 @@ def read_table(
 
     Parameters
     ----------
+    path
+        The file.
     sheet
         The sheet of a workbook. By default, the first with a column of ids.
     decimal
         "." or ",". Needed only where the table leaves open what 1,234 means.
     text_columns
         Columns to read as ids, beside those whose header or leading zeros show them to be.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With the file's own headers.
+
+    Examples
+    --------
+    >>> dv.read_table("demo/outcomes.csv")
     """
     if decimal not in (None, ".", ","):
         raise DosevoxError(f"decimal is {decimal!r}.", fix='Give "." or ",".')
@@ -86,7 +97,19 @@ def as_table(table: pd.DataFrame | str | PathLike[str]) -> pd.DataFrame:
 
 
 def write_table(table: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write a table without its index, as CSV, TSV or XLSX. No text in it can act as a formula."""
+    """Write a table without its index, as CSV, TSV or XLSX. No text in it can act as a formula.
+
+    Parameters
+    ----------
+    table
+        The rows to write.
+    path
+        The file, whose suffix gives the format.
+
+    Examples
+    --------
+    >>> dv.write_table(result.tables["clusters"], "clusters.xlsx")
+    """
     suffix = table_suffix(path)
     with atomic_path(path) as scratch:
         if suffix == ".xlsx":

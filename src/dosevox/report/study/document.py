@@ -49,7 +49,12 @@ def write_report(result: StudyResult, folder: str | PathLike[str]) -> Path:
 
     Returns
     -------
-    The path of the report, which needs no other file and no network.
+    Path
+        The path of the report, which needs no other file and no network.
+
+    Examples
+    --------
+    >>> dv.write_report(dv.load_results("demo/results"), "report")
     """
     summary, scene = result.summary, Scene.of(result)
     quantity = summary["analysis"]["dose_quantity"]

@@ -94,6 +94,24 @@ def cohort_dvhs(
 
     Sides are the patients' own: nobody is mirrored. A patient who lacks the structure, or whose
     dose does not cover it, is refused until the study file excludes them.
+
+    Parameters
+    ----------
+    study
+        A `Study`, a study file, or the folder that holds ``study.toml``.
+    structure
+        The study's name for it.
+    n_jobs
+        The cores to use; by default all.
+
+    Returns
+    -------
+    dict of id to DVH
+        One for each patient who is not excluded.
+
+    Examples
+    --------
+    >>> dv.cohort_dvhs("demo/study.toml", "heart")["P001"].metric("Dmean")
     """
     cohort = load_cohort(study, outcomes=False)
     task = partial(_histogram, structure, cohort.study.features.min_covered)

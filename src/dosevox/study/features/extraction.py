@@ -54,12 +54,18 @@ def extract_features(
         Keys that override those of ``[features.pet]``, ``[features.radiomics]`` and ``[dose]``.
     cache
         The folder from which a second call resumes. By default, beside ``out``.
+    n_jobs
+        The cores to use; by default all.
 
     Returns
     -------
     pandas.DataFrame
         ``attrs["notes"]`` says why cells are empty, and what to know of the sources, such as a
         dose that is RBE-weighted. So does a ``FeatureWarning``.
+
+    Examples
+    --------
+    >>> dv.extract_features("demo/study.toml", dvh={"heart": ["Dmean", "V30Gy"]})
     """
     if out is not None:
         table_suffix(out)

@@ -58,6 +58,26 @@ def init_study(
     """Write a commented study file from the patients, structures and columns in a folder.
 
     It goes to ``out``, or else to ``study.toml`` in the folder. Only headers are read.
+
+    Parameters
+    ----------
+    folder
+        Holds the table and the patients' folders.
+    out
+        The study file to write.
+    overwrite
+        Replace that file if it exists.
+    n_jobs
+        The cores to use; by default all.
+
+    Returns
+    -------
+    Proposal
+        The file's path, what was found, and the questions that remain.
+
+    Examples
+    --------
+    >>> dv.init_study("my_cohort").questions
     """
     root = Path(folder).resolve()
     path = root / STUDY_FILE if out is None else Path(out).resolve()

@@ -48,6 +48,8 @@ def patient_predictors(
 
     Parameters
     ----------
+    model
+        A study's model, or its file.
     patients
         The folder that holds one folder per patient, or patients' folders in a list or by id.
     table
@@ -60,6 +62,18 @@ def patient_predictors(
         How to read the folders, such as ``{"plans": ["Protons"]}``.
     extrapolate
         Accept patients whose measured dose is far outside the model's range.
+    n_jobs
+        The cores to use; by default all.
+
+    Returns
+    -------
+    PatientPredictors
+        A table for the model's ``predict``, and the reason for each refused patient.
+
+    Examples
+    --------
+    >>> model = dv.load_model("demo/results/models/tfce.json")
+    >>> model.predict(dv.patient_predictors(model, ["demo/patients/P001"]).table)
     """
     from dosevox.study.prediction.voxel_model import voxel_predictors
 

@@ -22,6 +22,24 @@ def check_study(
 
     Bad input is returned, not raised: see ``.problems``, ``.warnings`` and ``.table``. That table
     is also written to ``out``, as CSV or XLSX.
+
+    Parameters
+    ----------
+    study
+        A `Study`, a study file, or the folder that holds ``study.toml``.
+    out
+        A CSV or XLSX file for the findings.
+    n_jobs
+        The cores to use; by default all.
+
+    Returns
+    -------
+    Review
+        Printing it lists all findings.
+
+    Examples
+    --------
+    >>> print(dv.check_study("demo/study.toml"))
     """
     if out is not None:
         table_suffix(out)

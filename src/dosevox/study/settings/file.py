@@ -25,7 +25,22 @@ _HINTS = (
 
 
 def load_study(path: str | PathLike[str]) -> Study:
-    """Read a study file, or the ``study.toml`` in a folder. All its problems are listed at once."""
+    """Read a study file, or the ``study.toml`` in a folder. All its problems are listed at once.
+
+    Parameters
+    ----------
+    path
+        The file or its folder.
+
+    Returns
+    -------
+    Study
+        Its settings, with defaults filled in and paths made absolute.
+
+    Examples
+    --------
+    >>> dv.load_study("demo/study.toml").analysis.permutations
+    """
     study, problems = read_study(path)
     raise_problems(problems)
     return study
