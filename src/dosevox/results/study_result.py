@@ -104,7 +104,22 @@ def study_folder(results: Path) -> Path:
 
 
 def load_results(folder: str | PathLike[str]) -> StudyResult:
-    """Open a results folder. Images and tables are read when they are first used."""
+    """Open a results folder. Images and tables are read when they are first used.
+
+    Parameters
+    ----------
+    folder
+        The results folder of a finished study.
+
+    Returns
+    -------
+    StudyResult
+        Its summary, maps, regions, tables and models.
+
+    Examples
+    --------
+    >>> dv.load_results("demo/results").tables["clusters"]
+    """
     root = Path(folder)
     images: dict[str, Any] = {
         part: _Files(root / subfolder, ".nii.gz", _read_image)

@@ -26,6 +26,30 @@ def run_demo(
     """Write a synthetic cohort and its study file into a folder, and run the study.
 
     The planted region is saved beside them as ``planted.nii.gz``, on the results' grid.
+
+    Parameters
+    ----------
+    folder
+        A new or empty folder, or one that holds this demo.
+    patients
+        The cohort's size.
+    effect
+        Whether dose drives the outcome.
+    dicom
+        Write DICOM, not NIfTI.
+    seed
+        Draws another cohort.
+    n_jobs
+        The cores to use; by default all.
+
+    Returns
+    -------
+    StudyResult
+        As from `run_study`.
+
+    Examples
+    --------
+    >>> print(dv.run_demo("demo"))
     """
     root = Path(folder)
     cohort = thorax_cohort(patients, seed=seed, **({} if effect else {"effect": 0.0}))

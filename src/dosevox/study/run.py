@@ -45,6 +45,15 @@ def run_study(
         The address of a Dask scheduler, whose workers then do the work.
     new_template
         Choose the template again, where an earlier run's would be kept.
+
+    Returns
+    -------
+    StudyResult
+        The main outcome's results. Its ``outcomes`` holds those of the others.
+
+    Examples
+    --------
+    >>> dv.run_study("demo/study.toml").plot("tfce")
     """
     worker_count(n_jobs)
     cohort = load_cohort(path)

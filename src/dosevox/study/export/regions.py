@@ -56,6 +56,17 @@ def export_regions(
         By default everyone who was registered.
     outcome
         One of the study's further outcomes, in place of its first.
+    n_jobs
+        The cores to use; by default all.
+
+    Returns
+    -------
+    list of Path
+        The files that were written.
+
+    Examples
+    --------
+    >>> dv.export_regions("demo/results", "regions", regions=["tfce"], patients=["P001"])
     """
     if format not in get_args(Format):
         raise DosevoxError(f"There is no format '{format}'.", fix=_one_of(get_args(Format)))

@@ -71,7 +71,12 @@ def export_shareable(results: str | PathLike[str], out: str | PathLike[str]) -> 
 
     Returns
     -------
-    ``out``, which ``load_results`` can open.
+    Path
+        ``out``, which ``load_results`` can open.
+
+    Examples
+    --------
+    >>> dv.export_shareable("demo/results", "to_share")
     """
     result, target = load_results(results), Path(out)
     try:
