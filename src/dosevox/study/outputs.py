@@ -89,7 +89,8 @@ def _result(
         tables |= check.tables
     if mirrored(summary):
         tables = {name: _with_sides(table, summary) for name, table in tables.items()}
-    regions = finding.regions | {f"{method}_less": test[method].region_less for method in test}
+    regions = {name: region.mask for name, region in finding.regions.items()}
+    regions |= {f"{name}_less": r.less for name, r in finding.regions.items() if r.less is not None}
 
     def images(arrays: Mapping[str, Array]) -> dict[str, Volume]:
         return {name: Volume(array, job.doses.grid) for name, array in arrays.items()}
@@ -151,7 +152,7 @@ def _registration(origin: Origin, everyone: OutcomeRows) -> RegistrationSummary 
 
 def _analysis(job: Job, finding: Finding) -> AnalysisSummary:
     cohort, test, settings = job.doses, finding.test, job.study.analysis
-    covered = finding.regions[WHOLE_REGION]
+    covered = finding.regions[WHOLE_REGION].mask
     shares = {name: cohort.share_of(name, covered) for name in cohort.structures}
     if (on_grid := job.origin.mask_share) is not None:
         shares = {"mask": on_grid * covered[cohort.mask].mean()} | shares

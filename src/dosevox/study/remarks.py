@@ -32,7 +32,7 @@ def patient_notes(
 def cohort_notes(job: Job, finding: Finding) -> list[str]:
     notes = list(job.origin.notes)
     if not job.study.analysis.region:  # Where one is named, this has stopped the run.
-        covered = finding.regions[WHOLE_REGION]
+        covered = finding.regions[WHOLE_REGION].mask
         notes[:0] = map(str, erased_organs(job, finding.search.patients.ids, covered))
     if untestable := finding.modelling.folds.untestable:
         notes.append(

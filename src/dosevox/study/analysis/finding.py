@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from dosevox.core.arrays import Array
 from dosevox.inference.result import PermutationTest
 from dosevox.study.analysis.models import Modelling
+from dosevox.study.analysis.regions import Region
 from dosevox.study.analysis.search import Search
 
 
@@ -14,6 +15,6 @@ class Finding:
 
     search: Search
     test: PermutationTest
-    regions: dict[str, Array]
+    regions: dict[str, Region]
     mean_doses: dict[str, Array]
     modelling: Modelling

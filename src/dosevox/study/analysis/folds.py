@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dosevox.core.arrays import Array
+from dosevox.core.arrays import Array, unpack_mask
 from dosevox.ntcp.resampling.folds import stratified_folds, training_rows
 from dosevox.study.analysis.search import Search, find_regions
 from dosevox.study.cohort.outcomes import OutcomeRows
@@ -58,13 +58,21 @@ def search_folds(
         nothing = {dose_column(method): np.full(len(ids), np.nan) for method in methods}
         return Folds(numbers, [nothing for _ in np.unique(numbers)])
     training = [[ids[row] for row in rows] for rows in training_rows(numbers)]
-    features, untestable = [], []
-    task = partial(find_regions, search.repeated())
-    for found in workers.map_threaded(task, training, description):
-        # Held-out patients have no known dose beyond what the whole cohort covers.
-        regions = {method: found.region(method) & covered for method in methods}
-        features.append(
-            {dose_column(m): search.matrix.mean_doses(region, ids) for m, region in regions.items()}
-        )
-        untestable += [found.untestable] if found.untestable else []
-    return Folds(numbers, features, untestable)
+    task = partial(_fold_doses, search.repeated(), np.packbits(covered))
+    features, reasons = zip(*workers.map_threaded(task, training, description), strict=True)
+    return Folds(numbers, features, list(filter(None, reasons)))
+
+
+def _fold_doses(
+    search: Search, covered_bits: Array, training: Sequence[str], n_jobs: int
+) -> tuple[dict[str, Array], str | None]:
+    """One task: all patients' doses in the regions that these find, and any reason for none."""
+    found = find_regions(search, training, n_jobs)
+    weightings = {method: found.region(method) for method in search.settings.methods}
+    # Held-out patients have no known dose beyond what the whole cohort covers.
+    covered = unpack_mask(covered_bits, found.shape)
+    doses = {
+        dose_column(name): search.matrix.mean_doses(weighting * covered, search.patients.ids)
+        for name, weighting in weightings.items()
+    }
+    return doses, found.untestable

@@ -1,6 +1,7 @@
 """One outcome, from the dose matrix to its finding."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from dosevox.study.analysis.folds import dose_column, draw_folds, search_folds
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Modelling
 from dosevox.study.analysis.regions import (
+    Region,
     RegionDose,
     dvh_axis,
     region_dose,
@@ -46,27 +48,20 @@ def analyse(job: Job, search: Search, covered: Array) -> Analysis:
     key = content_key(search.data_key, job.effects)
     maps |= job.cache.fetch("effects", key, lambda: _effects(job, search)).arrays
 
-    regions = {method: test[method].region for method in test} | {WHOLE_REGION: covered}
+    regions = {method: Region.of_method(found) for method, found in test.items()}
+    regions[WHOLE_REGION] = Region(covered)
     axis = dvh_axis(matrix)
     doses = {
         name: region_dose(matrix, region, patients.ids, axis)
         for name, region in regions.items()
-        if region.any()
+        if region.mask.any()
     }
     nothing = np.full(len(patients.ids), np.nan)
     means = {name: doses[name].mean_gy if name in doses else nothing for name in regions}
     clusters = cluster_table(test, job.doses.grid, structures=job.doses.structures)
-    counts = clusters[clusters.direction == "more"].method.value_counts().to_dict()
-    counts[WHOLE_REGION] = _count_parts(covered, search.settings.connectivity)
+    parts = partial(_count_parts, connectivity=search.settings.connectivity)
     summaries = {
-        name: region_summary(
-            job.doses,
-            patients,
-            region,
-            means[name],
-            found=test.get(name),
-            clusters=counts.get(name, 0),
-        )
+        name: region_summary(job.doses, patients, region, means[name], parts(region.mask))
         for name, region in regions.items()
     }
     tables = {"clusters": clusters, "null_maxima": test.null_table()}

@@ -18,6 +18,29 @@ _MOST_DVH_STEPS = 100
 
 
 @dataclass(frozen=True)
+class Region:
+    """One row of a finding. Each gets its file, its summary, its DVHs and its model.
+
+    The model's predictor is the mean dose in ``mask`` or, given ``weights``, their weighted mean.
+    ``less`` is where less dose goes with the outcome.
+    """
+
+    mask: Array
+    weights: Array | None = None
+    less: Array | None = None
+    least_p: float | None = None
+
+    @classmethod
+    def of_method(cls, found: MethodResult) -> "Region":
+        least_p = float(found.p[found.region].min()) if found.region.any() else None
+        return cls(found.region, less=found.region_less, least_p=least_p)
+
+    @property
+    def weighting(self) -> Array:
+        return self.mask if self.weights is None else self.weights
+
+
+@dataclass(frozen=True)
 class RegionDose:
     """By patient: the mean dose in Gy, the share that is known, and the cumulative DVH in %."""
 
@@ -33,19 +56,22 @@ def dvh_axis(matrix: DoseMatrix) -> Array:
     return np.arange(highest // step + 2) * step
 
 
-def region_dose(matrix: DoseMatrix, region: Array, ids: tuple[str, ...], axis: Array) -> RegionDose:
+def region_dose(
+    matrix: DoseMatrix, region: Region, ids: tuple[str, ...], axis: Array
+) -> RegionDose:
     means, shares, curves = [], [], []
-    for doses in matrix.inside(region, ids):
+    for doses in matrix.inside(region.mask, ids):
         histogram = DVH.from_samples(doses, matrix.grid.voxel_cc)
         means.append(known_mean(doses))
         shares.append(histogram.covered_share)
         curves.append(histogram.volume_percent(axis))
-    return RegionDose(np.array(means), np.array(shares), np.array(curves))
+    mean_gy = np.array(means) if region.weights is None else matrix.mean_doses(region.weights, ids)
+    return RegionDose(mean_gy, np.array(shares), np.array(curves))
 
 
 def groups_of(patients: OutcomeRows) -> dict[str, Array]:
     everyone = {"all": np.ones(len(patients.ids), bool)}
-    if patients.kind == "continuous":
+    if not patients.outcome.traits.has_events:
         return everyone
     return everyone | {"event": patients.values == 1, "no_event": patients.values == 0}
 
@@ -53,25 +79,27 @@ def groups_of(patients: OutcomeRows) -> dict[str, Array]:
 def region_summary(
     cohort: RegisteredDoses,
     patients: OutcomeRows,
-    region: Array,
+    region: Region,
     mean_gy: Array,
-    *,
-    found: MethodResult | None,
     clusters: int,
 ) -> RegionSummary:
-    voxels, voxel_cc = int(np.count_nonzero(region)), cohort.grid.voxel_cc
-    shared = {name: np.count_nonzero(mask & region) for name, mask in cohort.structures.items()}
+    voxels, voxel_cc = int(np.count_nonzero(region.mask)), cohort.grid.voxel_cc
+    shared = {
+        name: np.count_nonzero(mask & region.mask) for name, mask in cohort.structures.items()
+    }
     known = ~np.isnan(mean_gy)
     doses = {name: mean_gy[rows & known] for name, rows in groups_of(patients).items()}
     p = None
-    if patients.kind == "binary" and all(len(group) for group in doses.values()):
+    if patients.outcome.traits.two_groups and all(len(group) for group in doses.values()):
         from scipy.stats import mannwhitneyu
 
         p = float(mannwhitneyu(doses["event"], doses["no_event"]).pvalue)
     return RegionSummary(
         volume_cc=voxels * voxel_cc,
-        less_dose_volume_cc=np.count_nonzero(found.region_less) * voxel_cc if found else 0.0,
-        least_p=float(found.p[region].min()) if found and voxels else None,
+        less_dose_volume_cc=0.0
+        if region.less is None
+        else np.count_nonzero(region.less) * voxel_cc,
+        least_p=region.least_p,
         clusters=clusters,
         structures={
             name: Overlap(
@@ -93,7 +121,7 @@ def region_summary(
 def region_tables(
     patients: OutcomeRows, means: Mapping[str, Array], doses: Mapping[str, RegionDose], axis: Array
 ) -> dict[str, pd.DataFrame]:
-    outcome = patients.values if patients.kind == "continuous" else patients.values.astype(int)
+    outcome = patients.values.astype(int if patients.outcome.traits.has_events else float)
     time = {} if patients.time is None else {"time": patients.time}
     curves = [
         pd.DataFrame(

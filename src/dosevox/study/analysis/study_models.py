@@ -21,12 +21,14 @@ def study_models(job: Job, finding: Finding) -> dict[str, Validated]:
         sources |= _metric_sources(job)
         models[COMBINED] = _combined(job, finding, doses)
 
+    weightings = {name: region.weighting for name, region in finding.regions.items()}
+
     def travelling(name: str, validated: Validated) -> Validated:
         if (model := validated.model) is None:
             return validated
         used = {p.name: sources[p.name] for p in model.predictors if p.name in sources}
         section = job.origin.voxel_section
-        voxel = section(used, finding.regions) if used and section else None
+        voxel = section(used, weightings) if used and section else None
         return replace(validated, model=model.replace(name=name, voxel=voxel))
 
     return {name: travelling(name, validated) for name, validated in models.items()}

@@ -57,8 +57,11 @@ class DoseMatrix:
         whole = len(columns) == doses.shape[1]
         return (doses[row] if whole else doses[row].take(columns) for row in self.rows_of(ids))
 
-    def mean_doses(self, region: Array, ids: Sequence[str]) -> Array:
-        return np.array([known_mean(doses) for doses in self.inside(region, ids)])
+    def mean_doses(self, weights: Array, ids: Sequence[str]) -> Array:
+        """Each patient's mean dose in a region, which is a mask or a map of weights."""
+        region = weights != 0
+        used = None if weights.dtype == bool else weights[region & self.mask]
+        return np.array([known_mean(doses, used) for doses in self.inside(region, ids)])
 
     def drop_others(self) -> None:
         """Delete the cache's other matrices. One that a program still maps may have to stay."""
@@ -67,8 +70,10 @@ class DoseMatrix:
                 file.unlink()
 
 
-def known_mean(doses: Array) -> float:
-    """The mean of the doses that are known; NaN if none is."""
+def known_mean(doses: Array, weights: Array | None = None) -> float:
+    """The mean of the doses that are known; NaN if none is. Weights may have either sign."""
+    if weights is not None:
+        return known_mean(doses * weights) / known_mean(doses * 0 + abs(weights))
     total = doses.sum(dtype=np.float64)
     if np.isnan(total):
         doses = doses[~np.isnan(doses)]
