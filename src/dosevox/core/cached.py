@@ -1,12 +1,12 @@
 """A cached property that threads do not queue for."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 Value = TypeVar("Value")
 
 
-class cached(Generic[Value]):
+class _Cached(Generic[Value]):
     """`functools.cached_property` without the one lock per class that Python 3.11 gives it."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
@@ -17,3 +17,11 @@ class cached(Generic[Value]):
         if instance is None:
             return self  # type: ignore[return-value]
         return instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
+
+
+if TYPE_CHECKING:  # mypy infers this one's type even where annotations import each other.
+    from functools import cached_property as cached
+else:
+    cached = _Cached
+
+__all__ = ["cached"]

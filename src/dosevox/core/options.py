@@ -70,9 +70,11 @@ class Option:
             return f"one of: {', '.join(map(str, self.allowed))}"
         if self.item_kind not in (int, float):
             return ""
-        bounds = {"above": self.above, "from": self.least, "up to": self.most}
+        noun = "whole number" if self.item_kind is int else "share" if self.most == 1 else "number"
+        upper = "up to" if self.least is None else "to"
+        bounds = {"above": self.above, "from": self.least, upper: self.most}
         words = [f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None]
-        return " ".join(["a whole number" if self.item_kind is int else "a number", *words])
+        return " ".join(["a", noun, *words])
 
     def checked(self, value: Any) -> Any:
         """The value in its declared form. One value may stand for a list of one."""
@@ -87,7 +89,9 @@ class Option:
         is_one = isinstance(value, str) or not isinstance(value, Iterable)
         items = [self._item(x, self.name) for x in ([value] if is_one else value) if x is not None]
         if self.not_empty and not items:
-            raise DosevoxError(f"{self.name} is empty.", fix="Name at least one.")
+            raise DosevoxError(
+                f"{self.name} is empty.", fix=f"Give at least {self.limits or 'one'}."
+            )
         return tuple(x for place, x in enumerate(items) if x not in items[:place])
 
     def _item(self, value: Any, name: str) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dosevox.core.options import Options, option
 from dosevox.inference.methods import METHODS
 
+MOST_PERMUTATIONS = 1_000_000
 _SIGNS = {"two-sided": (1.0, -1.0), "greater": (1.0,), "less": (-1.0,)}
 
 
@@ -17,7 +18,7 @@ class PermutationOptions(Options):
         5000,
         "How many to draw. All distinct ones are used if there are no more.",
         least=1,
-        most=1_000_000,
+        most=MOST_PERMUTATIONS,
         flags=("--permutations", "-n"),
     )
     seed: int = option(0, "Seeds all random draws.", least=0)

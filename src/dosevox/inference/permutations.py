@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.design import Design
 from dosevox.inference.kernels.products import PANEL, Contrasts
+from dosevox.inference.options import MOST_PERMUTATIONS, InferenceOptions, PermutationOptions
 
-MOST_PERMUTATIONS = 1_000_000
 _PER_STREAM = 250  # Permutations drawn from one random stream.
 
 
@@ -65,20 +64,18 @@ class Shuffles:
 
 
 def plan_shuffles(
-    design: Design, permutations: Any = 5000, *, seed: int = 0, alpha: float = 0.05
+    design: Design,
+    permutations: Any = PermutationOptions.permutations,
+    *,
+    seed: int = PermutationOptions.seed,
+    alpha: float = InferenceOptions.alpha,
 ) -> Shuffles:
     """Check that the permutations can reach the level, and enumerate if there are that few."""
     if np.ndim(permutations):
         given = _checked_rows(np.asarray(permutations), design)
         return Shuffles(design, len(given), given=given)
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise DosevoxError(f"The seed is {seed!r}.", fix="Give a whole number, 0 or more.")
-    if not isinstance(permutations, Integral) or not 0 < int(permutations) <= MOST_PERMUTATIONS:
-        raise DosevoxError(
-            f"The number of permutations is {permutations!r}.",
-            fix=f"Give a whole number from 1 to {MOST_PERMUTATIONS:,}.",
-        )
-    count, needed = int(permutations), math.ceil(1 / alpha - 1e-9)
+    draws = PermutationOptions(permutations, seed)
+    count, needed = draws.permutations, math.ceil(1 / alpha - 1e-9)
     distinct = math.prod(_arrangements(_kinds(design, block)[1]) for block in _members(design))
     if distinct < needed:
         within = " within its strata or covariate groups" * bool(design.blocks.any())
@@ -93,7 +90,7 @@ def plan_shuffles(
             f"possible p is {1 / (count + 1):.3g}.",
             fix=f"Use at least {needed - 1} permutations, and {50 * needed:,} for a steady result.",
         )
-    return Shuffles(design, min(count, distinct), int(seed), enumerated=distinct <= count)
+    return Shuffles(design, min(count, distinct), draws.seed, enumerated=distinct <= count)
 
 
 def contrasts_of(design: Design, rows: Array, *, dense: bool = False) -> Contrasts:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from dosevox.inference.kernels.partial_coverage import partial_t_maps, survey_pa
 from dosevox.inference.kernels.products import PANEL
 from dosevox.inference.kernels.simd import aligned_zeros
 from dosevox.inference.matrix import dose_matrix
+from dosevox.inference.options import PermutationOptions
 from dosevox.inference.permutations import contrasts_of
 from dosevox.inference.space import Space, space_of
 
@@ -103,10 +103,7 @@ class Prepared:
 
 def fewest_covering(patients: int, min_coverage: float) -> int:
     """How many patients' dose must be known in a voxel for it to be tested."""
-    if not (isinstance(min_coverage, Real) and 0 < min_coverage <= 1):
-        raise DosevoxError(
-            f"min_coverage is {min_coverage}.", fix="Give a share above 0 and up to 1, such as 0.8."
-        )
+    min_coverage = PermutationOptions(min_coverage=min_coverage).min_coverage
     return max(math.ceil(min_coverage * patients - 1e-9), 1)
 
 
@@ -116,7 +113,7 @@ def prepare(
     *,
     mask: Any,
     rows: Any = None,
-    min_coverage: float = 1.0,
+    min_coverage: float = PermutationOptions.min_coverage,
     n_jobs: int | None = None,
 ) -> Prepared:
     """Find the voxels that can be tested, and their t. See `permutation_test` for the arguments."""

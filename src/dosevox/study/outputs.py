@@ -32,9 +32,9 @@ from dosevox.study.analysis.study_models import study_models
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.cache import versions
 from dosevox.study.remarks import cohort_notes, exclusion_test, patient_notes
-from dosevox.study.robustness.check import Check
 from dosevox.study.robustness.checks import run_checks
 from dosevox.study.robustness.power import planted_voxels
+from dosevox.study.robustness.result import Check
 
 
 def analyse_outcomes(

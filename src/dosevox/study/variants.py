@@ -20,7 +20,7 @@ from dosevox.study.anatomy.registering import TooManyFailed
 from dosevox.study.anatomy.templates import patient_frame
 from dosevox.study.context import Run
 from dosevox.study.execution.cache import Cache
-from dosevox.study.robustness.check import Check, dice
+from dosevox.study.robustness.result import Check, dice
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pytest
 
 import dosevox as dv
 from dosevox.study.export.shareable import shareable_result
-from dosevox.study.robustness.check import dice
+from dosevox.study.robustness.result import dice
 
 pytestmark = pytest.mark.usefixtures("without_report")
 

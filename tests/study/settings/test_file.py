@@ -1,3 +1,5 @@
+import ast
+import inspect
 import pickle
 import re
 from pathlib import Path
@@ -5,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import dosevox as dv
+from dosevox.study.settings.base import Section
 from dosevox.study.settings.messages import sections
 
 LEAST = '[cohort]\npatients = "patients"\ntable = "t.csv"\n[outcome]\ncolumn = "rp"\n'
@@ -92,3 +95,17 @@ def test_the_manual_has_every_key():
     manual = (Path(__file__).parents[3] / "docs" / "study-file.md").read_text(encoding="utf-8")
     mentioned = set(re.findall(r"`\[?(?:\w+\.)?(\w+)", manual))
     assert {key for _, keys in sections(dv.Study) for key in keys} - mentioned == set()
+
+
+def all_sections(base=Section):
+    for section in base.__subclasses__():
+        yield from (section, *all_sections(section))
+
+
+def test_every_key_has_its_help_where_it_is_declared():
+    for section in set(all_sections()) - {dv.Study}:
+        if not section.__name__.endswith("Keys"):  # Their help is that of their options.
+            body = ast.parse(inspect.getsource(section)).body[0].body
+            for key, following in zip(body, [*body[1:], None], strict=True):
+                if isinstance(key, ast.AnnAssign):
+                    assert isinstance(following, ast.Expr), (section.__name__, key.target.id)

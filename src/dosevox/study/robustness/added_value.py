@@ -6,7 +6,7 @@ import pandas as pd
 from dosevox.io.summary import WHOLE_REGION
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column
-from dosevox.study.robustness.check import Check
+from dosevox.study.robustness.result import Check
 
 
 def added_value(finding: Finding, method: str) -> Check:

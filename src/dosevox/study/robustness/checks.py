@@ -4,10 +4,10 @@ from dosevox.core.arrays import Array
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.job import Job
 from dosevox.study.robustness.added_value import added_value
-from dosevox.study.robustness.check import Check
 from dosevox.study.robustness.correlation import peak_correlation
 from dosevox.study.robustness.influence import influence
 from dosevox.study.robustness.power import power
+from dosevox.study.robustness.result import Check
 from dosevox.study.robustness.stability import stability
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.search import peak_of
-from dosevox.study.robustness.check import Check
+from dosevox.study.robustness.result import Check
 
 _STRONG = 0.8
 

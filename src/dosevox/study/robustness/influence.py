@@ -7,7 +7,7 @@ from dosevox.core.arrays import Array
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.search import peak_of, sought_region, sought_sign
 from dosevox.study.cohort.design import plan_test
-from dosevox.study.robustness.check import Check
+from dosevox.study.robustness.result import Check
 
 # Dose is smooth, so this many evenly spread voxels stand for a region of any size.
 _MOST_VOXELS = 4000

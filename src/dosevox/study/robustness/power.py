@@ -16,7 +16,7 @@ from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.search import Found, Search, find_regions, sought_sign
 from dosevox.study.cohort.outcomes import OutcomeRows
-from dosevox.study.robustness.check import Check, dice
+from dosevox.study.robustness.result import Check, dice
 
 _EVENT_SHARE = 0.3
 _STREAM = 2  # Keeps these draws apart from others made of the study's seed.

@@ -8,7 +8,7 @@ from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import outcome_strata
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.search import find_regions, sought_region
-from dosevox.study.robustness.check import Check
+from dosevox.study.robustness.result import Check
 
 # Drawn without replacement: copies of a patient would not be exchangeable, and would pass for
 # evidence in the permutation test.

@@ -51,11 +51,15 @@ class CohortSettings(Section):
     """``[cohort]``: the patients' folders, and the table that describes them."""
 
     patients: StudyPath
+    """The folder that holds one folder per patient, named by id."""
     table: StudyPath
+    """A CSV or XLSX table with one row per patient."""
     id_column: str | None = None
     """Absent: the column whose header says that it holds ids."""
     sheet: str | None = None
+    """The sheet of a workbook. Absent: the first with ids."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the table leaves open what 1,234 means."""
     categorical: Names = ()
     """Columns whose numbers are categories."""
     missing: dict[str, Codes] = Field(default_factory=dict)
@@ -63,12 +67,15 @@ class CohortSettings(Section):
     real_values: dict[str, Numbers] = Field(default_factory=dict)
     """By column, true values that look like codes for unknown."""
     centre_column: str | None = None
+    """Adds validation within and across centres."""
     side_column: str | None = None
     """Patients whose side is not ``mirror_to`` are mirrored."""
     mirror_to: Annotated[Literal["left", "right"], BeforeValidator(lower_case)] = "right"
+    """The side of the maps that is ipsilateral."""
     side_rules: dict[str, SideRule] = Field(default_factory=dict)
     """What to do with other values of the side column. "blank" stands for an empty cell."""
     exclude: dict[str, Reason] = Field(default_factory=dict)
+    """Patients to leave out, each with the reason. Their files are not read."""
     keep: dict[str, Reason] = Field(default_factory=dict)
     """Patients to analyse even if their registration fails the quality gate."""
 
@@ -103,9 +110,13 @@ class DerivedStructure(Section):
     """``[derived.<name>]``: a structure made of others. The steps apply in this order."""
 
     union: Names = ()
+    """Start from all that lies in any of these."""
     intersection: Names = ()
+    """Keep what lies in all of these."""
     margin_mm: float = Field(default=0.0, ge=-100, le=100)
+    """Grow by this much, or shrink if it is negative."""
     minus: Names = ()
+    """Remove these. A patient who lacks one lacks the derived structure."""
     minus_if_present: Names = ()
     """Like ``minus``, for structures that some patients rightly lack."""
 
@@ -128,7 +139,7 @@ class _DoseReading(_CohortReadingKeys):
     """The keys that ``[dose]`` sets for everyone, and ``[patients.<id>]`` for one patient."""
 
     fractions: Fractions | None = None
-    """The number of fractions, where no plan states it. It never rescales the dose."""
+    """The number of fractions, which never rescales the dose. Absent: from the plans."""
 
     @property
     def read_keywords(self) -> dict[str, Any]:
@@ -144,7 +155,9 @@ class DoseSettings(_DoseReading):
     )
     """Absent: physical dose, as long as the schedules are not known to differ."""
     alpha_beta_gy: Annotated[float, Field(gt=0, le=100)] | None = None
+    """α/β, which EQD2 and BED need."""
     fractions_column: str | None = None
+    """The column of each patient's fractions. Where a cell is empty, the plan's number is used."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -184,10 +197,13 @@ class FeatureSettings(Section):
     """``[features]``: what ``dosevox features`` measures in each patient's own anatomy."""
 
     dvh: dict[str, Metrics] = Field(default_factory=dict)
+    """DVH metrics by structure, as in {heart = ["Dmean"]}. "*" stands for every structure."""
     min_covered: float = Field(default=0.99, gt=0, le=1)
     """A metric is left empty if dose is known in less than this share of the structure."""
     pet: Annotated[PetOptions, SelfChecking] | None = None
+    """SUV metrics of a tumour."""
     radiomics: Annotated[RadiomicsOptions, SelfChecking] | None = None
+    """Radiomic features of contours."""
 
     @property
     def imaging_structures(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from dosevox.inference.methods import Method
-from dosevox.inference.options import InferenceOptions, PermutationOptions
+from dosevox.inference.options import MOST_PERMUTATIONS, InferenceOptions, PermutationOptions
 from dosevox.registration.options import RegistrationOptions
 from dosevox.study.settings.base import Names, Section, StudyPath, keys_of
 
@@ -61,7 +61,7 @@ class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     """The smoothing of the dose. "auto" follows the registration's accuracy."""
     folds: int = Field(5, ge=2, le=100)
     """Folds of the cross-validation, each of which repeats the region search."""
-    search_permutations: int = Field(1000, ge=1, le=1_000_000)
+    search_permutations: int = Field(1000, ge=1, le=MOST_PERMUTATIONS)
     """The most permutations of each repeated search: in folds, resamples and simulations."""
 
     @field_validator("methods")
