@@ -8,14 +8,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import dosevox as dv
+from dosevox.clinical.outcome import read_outcome
 from dosevox.ntcp.development.develop import develop_on_folds
 from dosevox.ntcp.elastic_net import ElasticNet
-from dosevox.ntcp.pipeline import Training, fit_pipeline
-from dosevox.ntcp.resampling.cross_validation import auc_within
+from dosevox.ntcp.estimation import fit_pipeline
+from dosevox.ntcp.fitting.logistic import Logistic
+from dosevox.ntcp.metrics.ranking import rank_score_within
+from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.resampling.folds import centre_folds, stratified_folds, training_rows
 from dosevox.ntcp.resampling.learner import Split
 from dosevox.ntcp.selection.forward import ForwardSelection
 from dosevox.ntcp.steps import Impute, SpearmanScreen, Standardise
+from dosevox.regression.logistic import logistic_regression
 from tests.ntcp.cohorts import clinical, noise
 
 CANDIDATES = ["dose_gy", "age", "chemo", "stage", "noise0", "noise1", "noise2"]
@@ -56,7 +60,7 @@ def test_nested_bootstrap_matches_r(reference):
     whole = Training.of(table[names], table.y, names)
     everyone = Split(np.arange(len(table)), table.foldid.to_numpy())
     for split, expected in zip([everyone, *splits], [r["apparent"], *r["resamples"]], strict=True):
-        fitted = fit_pipeline(steps, whole.take(*split), np.random.default_rng(0))
+        fitted = fit_pipeline(steps, Logistic(), whole.take(*split), np.random.default_rng(0))
         path = fitted.training.notes["elastic_net"]
         assert list(fitted.training.names) == expected["selected"]
         assert path["chosen"] == expected["index0_min"]
@@ -64,10 +68,9 @@ def test_nested_bootstrap_matches_r(reference):
         assert penalties == pytest.approx([expected["lambda_max"], expected["lambda_min"]])
         gap = np.diff(np.sort(path["deviance"]))[0]
         assert gap == pytest.approx(expected["cvm_gap_to_runner_up"], abs=1e-5)
-        assert fitted.fit.coefficients == pytest.approx(expected["firth_coef"], abs=1e-5)
-        assert fitted.fit.log_likelihood == pytest.approx(
-            expected["firth_penalized_loglik"], abs=1e-7
-        )
+        fit = logistic_regression(fitted.training.x, fitted.training.y, firth=True)
+        assert np.hstack(fitted.estimates[:2]) == pytest.approx(expected["firth_coef"], abs=1e-5)
+        assert fit.log_likelihood == pytest.approx(expected["firth_penalized_loglik"], abs=1e-7)
 
 
 def best_column(table):
@@ -164,9 +167,12 @@ def test_each_fold_is_scored_on_its_own_features_and_no_region_scores_a_half():
     ]
     given = {"folds": folds, "fold_features": [{"region": values} for values in made]}
     found = develop_on_folds(
-        table.assign(region=np.nan), outcome="y", candidates=["region"], centre="centre", **given
+        table.assign(region=np.nan)[["region"]],
+        read_outcome(y),
+        centres=table.centre.to_numpy(),
+        **given,
     )
-    assert found.cross_validation.fold_aucs == pytest.approx(expected)
+    assert found.cross_validation.fold_scores == pytest.approx(expected)
     assert found.auc_validated == pytest.approx(np.mean(expected))
     assert found.cross_validation.folds_with_predictor == 2
     assert not found.model.predictors and found.auc_leave_centre_out is None
@@ -177,17 +183,16 @@ def test_centres_features_follow_the_callers_numbering():
     table = clinical().assign(centre=lambda t: t.centre.map({"A": 2, "B": 10, "C": 1}))
     made = [{"dose_gy": table.dose_gy if n == 1 else np.full(200, np.nan)} for n in range(3)]
     found = develop_on_folds(
-        table,
-        outcome="y",
-        candidates=["dose_gy"],
+        table[["dose_gy"]],
+        read_outcome(table.y),
         folds=np.arange(200) % 2,
-        centre="centre",
+        centres=table.centre.to_numpy(),
         centre_features=made,
     )
     here = table.drop(training_rows(centre_folds(table.centre))[1])
     centres = found.summary()["centres"]
     assert dict(zip(centres["labels"], centres["fold_aucs"], strict=True)) == pytest.approx(
-        {"1": 0.5, "2": roc_auc_score(here.y, here.dose_gy), "10": 0.5}
+        {1: 0.5, 2: roc_auc_score(here.y, here.dose_gy), 10: 0.5}
     )
 
 
@@ -199,8 +204,8 @@ def test_centres_that_cannot_be_left_out_cost_only_that_auc():
 
 def test_a_score_that_only_tells_centres_apart_has_no_auc_within_them():
     centre, y = np.repeat([0, 1], 10), np.repeat([0, 1, 0, 1], [9, 1, 1, 9])
-    assert auc_within(y, centre, centre) == 0.5
-    assert auc_within(y, centre, np.zeros(20)) == pytest.approx(0.9)
+    assert rank_score_within(read_outcome(y), centre, centre) == 0.5
+    assert rank_score_within(read_outcome(y), centre, np.zeros(20)) == pytest.approx(0.9)
 
 
 def test_a_model_without_selection_loads_no_compiler():
@@ -222,7 +227,7 @@ def test_a_model_without_selection_loads_no_compiler():
         ({"candidates": ["dose"]}, "Did you mean 'dose_gy'"),
         ({"candidates": []}, "0 candidates"),
         ({"outcome": "age", "candidates": ["dose_gy"]}, "needs an event"),
-        ({"bootstraps": -1}, "resamples"),
+        ({"bootstraps": -1}, "bootstraps"),
         ({"folds": 1}, "folds"),
         ({"bootstrap": 5}, "not an option"),
     ],

@@ -9,8 +9,9 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import dosevox as dv
+from dosevox.clinical.outcome import read_outcome
+from dosevox.ntcp.metrics.ranking import rank_score_within
 from dosevox.ntcp.models.model import LogisticModel
-from dosevox.ntcp.resampling.cross_validation import auc_within
 from tests.ntcp.cohorts import clinical
 
 IDENTITY = LogisticModel(
@@ -137,7 +138,7 @@ def test_three_sites_give_the_central_results(seed, size, shape):
         table.y.sum() / expit(s).sum(), rel=1e-12
     )
     assert exact["auc_within_site"] == pytest.approx(
-        auc_within(central.observed, s, site), rel=1e-12
+        rank_score_within(read_outcome(central.observed), s, site), rel=1e-12
     )
     for name, (value, least, most) in pooled.bounded.items():
         assert least - 1e-9 <= getattr(central, name) <= most + 1e-9

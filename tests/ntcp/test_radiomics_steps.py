@@ -5,7 +5,9 @@ from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 import dosevox as dv
-from dosevox.ntcp.pipeline import Training, fit_pipeline, prepare
+from dosevox.ntcp.estimation import fit_pipeline
+from dosevox.ntcp.fitting.logistic import Logistic
+from dosevox.ntcp.pipeline import Training, prepare
 from dosevox.ntcp.resampling.cross_validation import cross_validate
 from dosevox.ntcp.resampling.folds import stratified_folds
 from dosevox.ntcp.resampling.learner import PipelineLearner
@@ -99,7 +101,7 @@ def test_smote_draws_between_different_patients_of_the_rarer_class(rng):
 def test_risks_stay_calibrated_after_smote(rng):
     x = rng.normal(size=(4000, 2))
     risk = expit(-2.5 + x[:, 0])
-    fitted = fit_pipeline([Smote()], Training.of(x, rng.random(4000) < risk), rng)
+    fitted = fit_pipeline([Smote()], Logistic(), Training.of(x, rng.random(4000) < risk), rng)
     assert expit(fitted.linear_predictor(x)).mean() == pytest.approx(risk.mean(), abs=0.01)
 
 
@@ -119,6 +121,10 @@ def test_on_noise_the_validated_auc_averages_one_half(rng):
         x = rng.normal(size=(165, 1130))
         x[rng.random(x.shape) < 0.01] = np.nan
         whole = Training.of(x, y, centres=rng.integers(4, size=165))
-        learner = PipelineLearner(lambda *_, whole=whole: whole, dv.radiomics_steps(combat=True))
-        aucs.append(cross_validate(learner, whole.y, stratified_folds(y, seed=seed), seed=seed).auc)
+        learner = PipelineLearner(
+            lambda *_, whole=whole: whole, dv.radiomics_steps(combat=True), Logistic()
+        )
+        aucs.append(
+            cross_validate(learner, whole.outcome, stratified_folds(y, seed=seed), seed=seed).score
+        )
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.035)

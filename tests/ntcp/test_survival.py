@@ -178,8 +178,8 @@ def test_a_category_without_events_has_no_ratio(tmp_path):
     ("options", "message"),
     [
         ({"predictors": ["log(dose)"]}, "no logarithm"),
-        ({"predictors": ["dose", "twice"]}, "'twice' is empty or constant, or follows"),
-        ({"predictors": ["dose", "blank"]}, "'blank' is empty"),
+        ({"predictors": ["dose", "twice"]}, "'twice' is a duplicate of earlier ones, or follows"),
+        ({"predictors": ["dose", "blank"]}, "'blank' is constant or empty"),
         ({"predictors": ["time"]}, "part of the outcome"),
         ({"predictors": ["dose", "spline(dose)"]}, "two forms"),
         ({"predictors": ["spline(dose, 9)"]}, "not possible"),

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.regression.logistic import LogisticFit, independent_columns, logistic_regression
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,8 @@ class Training:
     Attributes
     ----------
     x, y
-        The features, NaN where missing, and the outcome.
+        The features, NaN where missing, and the outcome. For a time to event, ``y`` is each
+        patient's excess of events, and ``outcome`` has the times.
     patients
         Each row's place in the whole table. Copies in a resample repeat it.
     centres
@@ -64,6 +65,7 @@ class Training:
 
     x: Array
     y: Array
+    outcome: Outcome
     patients: Array
     centres: Array | None
     recipe: Recipe
@@ -96,6 +98,7 @@ class Training:
         return cls(
             values,
             outcome,
+            Outcome("y", "binary", outcome),
             np.arange(len(outcome)),
             None if centres is None else np.asarray(centres),
             Recipe(np.arange(width), row * np.nan, row * 0, row),
@@ -128,7 +131,8 @@ class Training:
         """The rows of one resample or fold."""
         centres = None if self.centres is None else self.centres[rows]
         x, y, patients = self.x[rows], self.y[rows], self.patients[rows]
-        return replace(self, x=x, y=y, patients=patients, centres=centres, inner_folds=inner_folds)
+        taken = replace(self, x=x, y=y, outcome=self.outcome.take(rows), patients=patients)
+        return replace(taken, centres=centres, inner_folds=inner_folds)
 
     def keep(self, columns: ArrayLike) -> "Training":
         """Only these columns, given as indices or as a mask."""
@@ -199,25 +203,6 @@ class Step(Protocol):
     def __call__(self, training: Training, rng: np.random.Generator) -> Training: ...
 
 
-@dataclass(frozen=True, eq=False)
-class FittedPipeline:
-    """The training rows after all steps, and the regression on them."""
-
-    training: Training
-    fit: LogisticFit
-
-    @property
-    def columns(self) -> Array:
-        """The original columns that are in the model."""
-        return self.training.recipe.columns
-
-    def linear_predictor(self, x: Array, centres: Array | None = None) -> Array:
-        intercept = self.fit.coefficients[0] + self.training.intercept_correction
-        # A matrix product could round equal rows differently, and so break their ties.
-        terms = self.training.recipe.apply(x, centres) * self.fit.coefficients[1:]
-        return intercept + terms.sum(axis=1)
-
-
 def prepare(steps: Sequence[Step], training: Training, rng: np.random.Generator) -> Training:
     """Run the steps, on the columns that hold any value."""
     training = training.keep(~np.isnan(training.x).all(axis=0))
@@ -225,23 +210,3 @@ def prepare(steps: Sequence[Step], training: Training, rng: np.random.Generator)
         if training.x.shape[1]:
             training = step(training, rng)
     return training
-
-
-def fit_pipeline(
-    steps: Sequence[Step], training: Training, rng: np.random.Generator, *, firth: bool = True
-) -> FittedPipeline:
-    """Run the steps, then regress on what they kept, less what follows from earlier columns."""
-    training = prepare(steps, training, rng).complete()
-    training = training.keep(independent_columns(training.x))
-    fit = logistic_regression(training.x, training.y, firth=firth)
-    if fit.separated:
-        raise separation_error(training.names)
-    return FittedPipeline(training, fit)
-
-
-def separation_error(names: Sequence[str]) -> DosevoxError:
-    return DosevoxError(
-        f"Separation: the predictors ({', '.join(names)}) tell some or all patients with the event "
-        "from those without perfectly, so plain logistic regression has no finite estimate.",
-        fix="Use Firth's method (firth=True), which is the default.",
-    )

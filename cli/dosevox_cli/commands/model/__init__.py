@@ -4,18 +4,18 @@ from typing import Annotated
 
 import typer
 
-from dosevox_cli.commands.model import extras as model_extras
+from dosevox_cli.commands.model.compare import compare
 from dosevox_cli.commands.model.fit import fit
 from dosevox_cli.commands.model.predict import predict
+from dosevox_cli.commands.model.survival import survival
 from dosevox_cli.commands.model.validate import pool, validate
 
 
 def register(app: typer.Typer) -> None:
     model_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    for command in (fit, predict, validate, pool):
+    for command in (fit, predict, validate, pool, survival, compare):
         model_app.command()(command)
     model_app.command("list")(list_models)
-    model_extras.register(model_app)
     app.add_typer(model_app, name="model", help="Fit, apply, validate and pool NTCP models.")
 
 
@@ -41,7 +41,7 @@ def list_models(
         values = (
             "{:g} to {:g}".format(*predictor.range)
             if predictor.range
-            else ", ".join(predictor.categories)
+            else ", ".join(predictor.categories or ())
         )
         typer.echo(f"  {predictor.label}: {values}. {predictor.description}".rstrip())
     coefficients = shown.coefficients.dropna(axis=1, how="all")

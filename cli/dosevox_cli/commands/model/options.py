@@ -1,6 +1,5 @@
 """The options that the model commands share, and how their words become arguments."""
 
-import fnmatch
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,18 +23,7 @@ def words(flag: str, metavar: str, text: str) -> Any:
 
 Words = list[str] | None
 ModelName = Annotated[str, typer.Argument(help="A model file, or the name of a published model.")]
-EventFrom = Annotated[
-    float | None, typer.Option(metavar="GRADE", help="The lowest grade that is an event.")
-]
-Events = Annotated[Words, words("--events", "VALUES", "The outcome's values that are events.")]
-NonEvents = Annotated[Words, words("--non-events", "VALUES", "Its values that are not.")]
-Missing = Annotated[Words, words("--missing", "VALUES", "Its codes for unknown.")]
-RealValues = Annotated[
-    Words, words("--real-values", "VALUES", "Its values that only look like such codes.")
-]
 Centre = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of centres.")]
-Bootstraps = Annotated[int, typer.Option(metavar="N", help="Bootstrap resamples.")]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds all random draws.")]
 OutFolder = Annotated[
     Path, typer.Option("--out", "-o", metavar="DIR", help="The folder to write into.")
 ]
@@ -70,11 +58,15 @@ Reading = Annotated[
 Extrapolate = Annotated[
     bool, typer.Option("--extrapolate", help="Accept values far outside the model's range.")
 ]
-
-
-def listed(given: Words) -> list[str]:
-    """Repeated and comma-separated values as one list."""
-    return [word.strip() for text in given or () for word in text.split(",") if word.strip()]
+Categorical = Annotated[Words, words("--categorical", "COLUMNS", "Their numbers are categories.")]
+SecondContours = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The same features from other contours, for the ICC filter."),
+]
+CompetingColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="A 0/1 column of the competing event.")
+]
+EVENT_CODING = ("event_from", "events", "non_events", "missing", "real_values")
 
 
 def pairs(given: Words, flag: str) -> dict[str, str]:
@@ -83,60 +75,6 @@ def pairs(given: Words, flag: str) -> dict[str, str]:
     return {
         name.strip(): value.strip() for name, _, value in (t.partition("=") for t in given or ())
     }
-
-
-def outcome_coding(
-    event_from: float | None, events: Words, non_events: Words, missing: Words, real_values: Words
-) -> dict[str, Any]:
-    from dosevox.core.values import to_numbers
-
-    return {
-        "event_from": event_from,
-        "events": listed(events),
-        "non_events": listed(non_events),
-        "missing": listed(missing),
-        "real_values": to_numbers(listed(real_values), name="--real-values").tolist(),
-    }
-
-
-def matching_columns(
-    table: "pd.DataFrame", given: Words, spared: Iterable[str | None] = ()
-) -> list[str]:
-    """Names as they are, and for a pattern such as V* the columns that match and aren't spared."""
-    from dosevox.io.tables.files import find_column, has_column
-
-    aside = {find_column(table, name) for name in spared if name}
-    names = []
-    for text in given or ():
-        for word in [text] if has_column(table, text) else listed([text]):
-            if has_column(table, word) or not set(word) & set("*?"):
-                names.append(find_column(table, word))
-                continue
-            found = [c for c in table if fnmatch.fnmatchcase(c.casefold(), word.casefold())]
-            if not found:
-                raise DosevoxError(f"No column matches '{word}'.", fix="Check the pattern.")
-            names += [column for column in found if column not in aside]
-    return list(dict.fromkeys(names))
-
-
-def renamed(table: "pd.DataFrame", given: Words) -> "pd.DataFrame":
-    """The table with a copy of each named column under its predictor's name."""
-    from dosevox.io.tables.files import find_column
-
-    named = pairs(given, "--column")
-    return table.assign(
-        **{name: table[find_column(table, column)] for name, column in named.items()}
-    )
-
-
-def read_curves(path: Path, structure: str | None, jobs: int | None) -> Any:
-    if path.suffix.lower() != ".toml":
-        return path
-    if structure is None:
-        raise DosevoxError("--dvh is a study file.", fix="Name the organ with --structure.")
-    from dosevox.study.cohort.dvhs import cohort_dvhs
-
-    return cohort_dvhs(path, structure, n_jobs=jobs)
 
 
 def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path | str | None]) -> None:
@@ -157,11 +95,16 @@ def list_patients(reasons: Mapping[str, str], state: str, where: Path | None) ->
         typer.echo("\n".join(lines), err=True)
 
 
+def show(table: "pd.DataFrame") -> None:
+    typer.echo(table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"))
+
+
 @contextmanager
-def without_patient_warnings() -> Iterator[None]:
-    """The commands list those patients themselves, and in full."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", r"\d+ patients were left out|Some predictors have no value"
-        )
+def plain_warnings() -> Iterator[None]:
+    """Print warnings as notes, but for those of patients, whom the commands list in full."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default", UserWarning)
+        warnings.filterwarnings("ignore", r"\d+ patients were left out|Some predictors have no")
         yield
+    for warning in caught:
+        typer.echo(f"Note: {warning.message}", err=True)

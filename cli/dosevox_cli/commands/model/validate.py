@@ -6,13 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
+from dosevox.clinical.outcome_coding import OutcomeCoding
 from dosevox.core.errors import DosevoxError
+from dosevox.ntcp.options import ResamplingOptions
 from dosevox_cli.commands.model import options as shared
 from dosevox_cli.commands.model.options import Words, words
-from dosevox_cli.commands.model.predict import Inputs
-from dosevox_cli.options import Jobs
+from dosevox_cli.options import Jobs, Keywords, with_options
 
 
+@with_options("coding", OutcomeCoding, only=shared.EVENT_CODING)
+@with_options("resampling", ResamplingOptions, only=["bootstraps", "seed"])
 def validate(
     model: shared.ModelName,
     table: Annotated[
@@ -42,38 +45,40 @@ def validate(
     min_cell: Annotated[
         int, typer.Option(min=3, metavar="N", help="The smallest group that is shared.")
     ] = 5,
-    bootstraps: shared.Bootstraps = 1000,
-    event_from: shared.EventFrom = None,
-    events: shared.Events = None,
-    non_events: shared.NonEvents = None,
-    missing: shared.Missing = None,
-    real_values: shared.RealValues = None,
     extrapolate: shared.Extrapolate = False,
-    seed: shared.Seed = 0,
+    *,
+    resampling: Keywords,
+    coding: Keywords,
     jobs: Jobs = None,
     out: shared.OutFolder = Path("validation"),
 ) -> None:
     """Validate a model on this site's cohort. Writes a report, and aggregates.json to send back."""
-    from dosevox.io.documents import write_document
     from dosevox.io.tables.files import read_table
     from dosevox.ntcp.external.validation import risk_model, validate_model
     from dosevox.ntcp.models.files import load_model
-    from dosevox.ntcp.tables.cohort_table import outcome_values
+    from dosevox.ntcp.tables.cohort_table import event_outcome
     from dosevox.report.models.performance import with_limits
+    from dosevox.study.prediction.predictions import Inputs
 
     loaded = risk_model(load_model(model))
     aggregates, recalibrated = out / "aggregates.json", out / "recalibrated.json"
     shared.spare_inputs([aggregates, recalibrated], [model])
-    coding: Any = shared.outcome_coding(event_from, events, non_events, missing, real_values)
     assumed, cases = (
         shared.pairs(assume, "--assume"),
         _read_scenarios(scenarios) if scenarios else None,
     )
     if patients:  # Refuse a wrong outcome before the long registration.
-        outcome_values(read_table(table), outcome or loaded.outcome, coding)
-    reading = shared.pairs(read, "--read")
+        event_outcome(read_table(table), outcome or loaded.outcome, coding)
     rows, refused = Inputs(
-        table, patients, dvh, structure, column, {}, side_column, reading, extrapolate, jobs
+        table=table,
+        patients=patients,
+        dvhs=dvh,
+        structure=structure,
+        columns=shared.pairs(column, "--column"),
+        side_column=side_column,
+        options=shared.pairs(read, "--read"),
+        extrapolate=extrapolate,
+        n_jobs=jobs,
     ).read(loaded)
     found = validate_model(
         loaded,
@@ -83,20 +88,15 @@ def validate(
         scenarios=cases,
         centre=centre,
         refused=refused,
-        bootstraps=bootstraps,
         extrapolate=extrapolate,
-        seed=seed,
+        **resampling,
         **coding,
     )
-    # An earlier run's files must not pass for this one's.
-    aggregates.unlink(missing_ok=True)
-    recalibrated.unlink(missing_ok=True)
-    summary = found.summary()
-    write_document(out / "validation.json", summary)
-    report = found.write_report(out / "validation.html")
+    with shared.plain_warnings():
+        report = found.save(out, site=site or table.stem, min_cell=min_cell)
     shared.list_patients(found.excluded, "Patients left out", report)
     shared.list_patients(found.remarks, "Patients analysed with a remark", report)
-    for name, figures in summary["scenarios"].items():
+    for name, figures in found.summary()["scenarios"].items():
         typer.echo(
             f"{name}: {figures['patients']} patients, {figures['events']} events, "
             f"AUC {with_limits(figures, 'auc', 3)}, "
@@ -104,16 +104,12 @@ def validate(
             f"in the large {with_limits(figures, 'calibration_in_the_large')}"
         )
     typer.echo(f"Report, for this site: {report}")
-    if found.recalibrated is not None:
-        found.recalibrated.save(recalibrated)
-        typer.echo(f"Recalibrated model: {recalibrated}")
-    try:
-        shareable = found.site_file(site or table.stem, min_cell=min_cell)
-    except DosevoxError as error:
-        typer.echo(f"There are no aggregates to send back. {error}", err=True)
-    else:
-        shareable.save(aggregates)
-        typer.echo(f"Aggregates, to send back: {aggregates}")
+    for label, path in {
+        "Recalibrated model": recalibrated,
+        "Aggregates, to send back": aggregates,
+    }.items():
+        if path.exists():
+            typer.echo(f"{label}: {path}")
 
 
 def _read_scenarios(path: Path) -> dict[str, Any]:
@@ -132,15 +128,13 @@ def pool(
     out: shared.OutFolder = Path("pooled"),
 ) -> None:
     """Join the sites' aggregates. Writes pooled.json and pooled.html."""
-    from dosevox.io.documents import write_document
     from dosevox.ntcp.external.pooling import pool_sites
     from dosevox.report.models.external import bound_text
     from dosevox.report.wording import fixed
 
     pooled = pool_sites(files)
     summary = pooled.summary()
-    write_document(out / "pooled.json", summary)
-    report = pooled.write_report(out / "pooled.html")
+    report = pooled.save(out)
     shown = pooled.sites[["patients", "events", "auc", "brier"]]
     typer.echo(shown.to_string(float_format="{:.3f}".format) + "\n")
     for name, value in summary["exact"].items():

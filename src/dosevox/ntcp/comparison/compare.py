@@ -19,11 +19,12 @@ from dosevox.ntcp.comparison.shap import shap_values
 from dosevox.ntcp.development.develop import develop_model
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import load_model
-from dosevox.ntcp.models.model import LogisticModel, RegressionModel, RiskModel, Table
+from dosevox.ntcp.models.model import LogisticModel, RegressionModel, Table
 from dosevox.ntcp.models.predictors import design_matrix, row_names
-from dosevox.ntcp.tables.candidates import expand_candidates
+from dosevox.ntcp.options import RadiomicsSelectionOptions, ResamplingOptions
+from dosevox.ntcp.selection.candidates import expand_candidates
+from dosevox.ntcp.tables.cohort_table import EventCoding, event_outcome
 from dosevox.ntcp.tables.horizon import outcome_by_horizon
-from dosevox.ntcp.tables.survival_table import EventCoding, read_follow_up
 
 ModelSource: TypeAlias = Sequence[str] | RegressionModel | str | PathLike[str]
 
@@ -53,14 +54,14 @@ def compare_models(
     selection: str = "radiomics",
     second_contours: Table | None = None,
     centre: str | None = None,
-    combat: bool = False,
-    most: int = 6,
-    smote: bool = True,
+    combat: bool = RadiomicsSelectionOptions.combat,
+    most: int = RadiomicsSelectionOptions.most,
+    smote: bool = RadiomicsSelectionOptions.smote,
     categorical: Sequence[str] = (),
-    folds: int = 5,
+    folds: int = ResamplingOptions.folds,
     bootstraps: int = 0,
     extrapolate: bool = False,
-    seed: int = 0,
+    seed: int = ResamplingOptions.seed,
     n_jobs: int | None = None,
     **coding: Unpack[EventCoding],
 ) -> Comparison:
@@ -89,6 +90,16 @@ def compare_models(
         Accept values far outside a model's range.
     categorical, **coding
         As in ``fit_cox``.
+
+    Returns
+    -------
+    Comparison
+        Its ``table`` has a row per cohort and model, and ``delong`` compares their AUCs.
+
+    Examples
+    --------
+    >>> models = {"clinical": ["age", "stage"], "imaging": ["age", "pet_*"]}
+    >>> dv.compare_models({"ours": table, "theirs": other}, models, outcome="died").table
     """
     if (time is None) != (horizon is None):
         raise DosevoxError("time and horizon go together.", fix="Give both, or neither.")
@@ -106,7 +117,7 @@ def compare_models(
     training = known.table.assign(**{column: known.y})
     endpoint = column if horizon is None else f"{column} by {horizon:g} ({time})"
     second = None if second_contours is None else as_table(second_contours)
-    fitted: dict[str, RiskModel | CoxModel] = {}
+    fitted: dict[str, RegressionModel] = {}
     developments = {}
     for name, source in track(models.items(), "Developing models", total=len(models)):
         if isinstance(source, RegressionModel | str | PathLike):
@@ -118,9 +129,7 @@ def compare_models(
             reserved=[outcome, time, centre, coding.get("competing_column")],
             selection=selection,
             second_contours=second,
-            combat=combat,
-            most=most,
-            smote=smote,
+            options=RadiomicsSelectionOptions(combat=combat, most=most, smote=smote),
         )
         developments[name] = develop_model(
             training,
@@ -169,9 +178,7 @@ def _read(
 ) -> _Cohort:
     try:
         table = as_table(table)
-        follow_up = read_follow_up(table, time, outcome, coding)
-        if follow_up.kind == "continuous":
-            raise DosevoxError(f"'{outcome}' is a scale, not an event.", fix="Set event_from.")
+        follow_up = event_outcome(table, outcome, coding, time=time)
     except DosevoxError as error:
         raise _within(f"Cohort '{name}'", error) from error
     y = follow_up.values if horizon is None else outcome_by_horizon(follow_up, horizon)
@@ -257,7 +264,7 @@ def _remarks(model: RegressionModel, table: pd.DataFrame, far_off_share: float) 
     return notes
 
 
-def _risks(model: RiskModel | CoxModel, table: pd.DataFrame, horizon: float | None) -> Array:
+def _risks(model: RegressionModel, table: pd.DataFrame, horizon: float | None) -> Array:
     if isinstance(model, CoxModel):
         return model.predict(table, horizon=horizon, extrapolate=True)
     return model.response(model.linear_predictor(table, extrapolate=True))

@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.metrics.evaluation import Evaluation, evaluate
 from dosevox.ntcp.metrics.roc import checked_scores, compare_aucs
 from dosevox.ntcp.models.model import RegressionModel
+from dosevox.ntcp.reported import Saved
 from dosevox.ntcp.survival.groups import curve_of, curves_by_group
 from dosevox.ntcp.survival.summary import RISK_GROUP_LABELS
 
@@ -70,7 +69,7 @@ class ComparedCohort:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(Saved):
     """The result of ``compare_models``. The first of ``cohorts`` is the training cohort.
 
     Attributes
@@ -181,15 +180,3 @@ class Comparison:
         return curves_by_group(
             one.follow_up.take(known), codes[known], RISK_GROUP_LABELS[2], exact=True
         )
-
-    def plot(self, figure: str, *, ax: Any = None) -> Any:
-        """Draw one figure of the report, such as "roc training", on a matplotlib axis."""
-        from dosevox.report.survival.folders import plot_figure
-
-        return plot_figure(self, figure, ax=ax)
-
-    def save(self, folder: str | PathLike[str]) -> Path:
-        """Write the report, the tables and the developed models. Returns the report's path."""
-        from dosevox.report.survival.folders import save_comparison
-
-        return save_comparison(self, Path(folder))

@@ -1,15 +1,17 @@
 """SHAP values, which for a sum of terms have a closed form."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError
 from dosevox.io.tables.files import as_table
-from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.model import RegressionModel, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Shap:
         )
         return table.sort_values("mean_absolute", ascending=False).rename_axis("predictor")
 
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the summary plot on a matplotlib axis."""
         from dosevox.report.figures import plot
         from dosevox.report.survival.shap_chart import shap_chart
@@ -56,8 +58,17 @@ def shap_values(
     background
         The patients whose average is the starting point, usually the training cohort. By default
         it is ``table``.
+
+    Returns
+    -------
+    Shap
+        A value per patient and predictor.
+
+    Examples
+    --------
+    >>> dv.shap_values(model, table).importance
     """
-    if model.kind not in ("logistic", "linear", "cox"):
+    if model.kind == "lkb":
         raise DosevoxError(
             f"A model of kind '{model.kind}' is no sum of terms, so SHAP is not exact."
         )
@@ -67,7 +78,7 @@ def shap_values(
     shares = (terms - means) * estimates[terms.columns]
     values, levels = {}, {}
     for predictor in model.predictors:
-        own = model.terms_of(predictor) if isinstance(model, CoxModel) else predictor.terms
+        own = model.terms_of(predictor)
         own = [term for term in own if term in terms]
         values[predictor.name] = shares[own].sum(axis=1, skipna=False)
         numbering = np.arange(1, len(own) + 1)

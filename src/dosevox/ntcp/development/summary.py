@@ -58,8 +58,8 @@ def summarise_development(found: "Development", *, describe_cohort: bool) -> dic
         shown = list(dict.fromkeys([*chosen, *frequency.index]))[:_MOST_DESCRIBED]
         predictors = [predictor for predictor in cohort.predictors if predictor.name in shown]
         summary["baseline"] = baseline_rows(cohort, predictors)
-        terms = cohort.design[[term for p in predictors for term in p.terms][:_MOST_DESCRIBED]]
-        terms = terms.loc[:, terms.nunique() > 1].assign(**{cohort.outcome: cohort.y})
+        terms = cohort.columns[[term for p in predictors for term in p.terms][:_MOST_DESCRIBED]]
+        terms = terms.loc[:, terms.nunique() > 1].assign(**{cohort.outcome.name: cohort.y})
         rho = terms.corr("spearman").to_numpy().round(3)
         summary["correlation"] = {"names": list(terms), "rho": rho}
     return plain(summary)
@@ -67,7 +67,7 @@ def summarise_development(found: "Development", *, describe_cohort: bool) -> dic
 
 def _folds(folds: CrossValidation) -> dict[str, Any]:
     return {
-        "fold_aucs": folds.fold_aucs,
+        "fold_aucs": folds.fold_scores,
         "folds_with_predictor": folds.folds_with_predictor,
         "failures": folds.failures,
     }

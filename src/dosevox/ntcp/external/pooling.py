@@ -17,13 +17,13 @@ from dosevox.ntcp.external.pool_bounds import Bounded, Groups
 from dosevox.ntcp.external.site_file import SiteFile, load_site_file
 from dosevox.ntcp.metrics.roc import AucEstimate
 from dosevox.ntcp.metrics.thresholds import THRESHOLDS, Classification
-from dosevox.ntcp.reported import Reported
+from dosevox.ntcp.reported import Saved
 
 _RATES = ("sensitivity", "specificity", "net_benefit")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PooledValidation(Reported):
+class PooledValidation(Saved):
     """The results of several sites.
 
     Attributes
@@ -73,7 +73,22 @@ class PooledValidation(Reported):
 
 
 def pool_sites(sites: Iterable[SiteFile | str | PathLike[str]]) -> PooledValidation:
-    """Join the files of aggregates from the sites' validations of one model."""
+    """Join the files of aggregates from the sites' validations of one model.
+
+    Parameters
+    ----------
+    sites
+        Each site's aggregates of one model, or their files.
+
+    Returns
+    -------
+    PooledValidation
+        Exact figures, and bounded ones where groups lose detail.
+
+    Examples
+    --------
+    >>> dv.pool_sites(["north.json", "south.json"]).exact
+    """
     files = _checked_files([sites] if isinstance(sites, str | PathLike) else list(sites))
     names = ("patients", "events", "expected_events", "brier", "auc", "auc_variance")
     patients, events, expected, brier, auc, variance = np.array(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from dosevox.clinical.rows import centre_labels
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import quoted
@@ -23,14 +24,15 @@ from dosevox.ntcp.external.missing_predictors import (
 )
 from dosevox.ntcp.external.site_file import MIN_CELL, SiteFile, site_file_of
 from dosevox.ntcp.metrics.evaluation import Evaluation, evaluate
+from dosevox.ntcp.metrics.ranking import rank_score_within
 from dosevox.ntcp.metrics.roc import auc, compare_aucs
 from dosevox.ntcp.models.files import load_model
-from dosevox.ntcp.models.model import LogisticModel, RiskModel, Table
+from dosevox.ntcp.models.model import LogisticModel, RegressionModel, RiskModel, Table
 from dosevox.ntcp.models.predictors import Predictor, row_names
-from dosevox.ntcp.reported import Reported
-from dosevox.ntcp.resampling.bootstrap import Estimate, check_resamples, summarise
-from dosevox.ntcp.resampling.cross_validation import auc_within
-from dosevox.ntcp.tables.cohort_table import OutcomeCoding, centre_labels, outcome_values
+from dosevox.ntcp.options import ResamplingOptions
+from dosevox.ntcp.reported import Saved
+from dosevox.ntcp.resampling.bootstrap import Estimate, summarise
+from dosevox.ntcp.tables.cohort_table import OutcomeCoding, event_outcome
 
 AS_GIVEN = "as given"
 _DRAWS = 100
@@ -55,7 +57,7 @@ class Scenario:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExternalValidation(Reported):
+class ExternalValidation(Saved):
     """A model's performance in a cohort. The first scenario is the main result.
 
     ``excluded`` gives the reason for each patient who was left out, and ``remarks`` names analysed
@@ -124,7 +126,7 @@ def risk_model(model: Any) -> RiskModel:
 
 
 def validate_model(
-    model: RiskModel | str | PathLike[str],
+    model: RegressionModel | str | PathLike[str],
     table: Table,
     *,
     outcome: str | None = None,
@@ -132,9 +134,9 @@ def validate_model(
     scenarios: Mapping[str, Mapping[str, Any]] | None = None,
     centre: str | None = None,
     refused: Mapping[str, str] | None = None,
-    bootstraps: int = 1000,
+    bootstraps: int = ResamplingOptions.bootstraps,
     extrapolate: bool = False,
-    seed: int = 0,
+    seed: int = ResamplingOptions.seed,
     **coding: Unpack[OutcomeCoding],
 ) -> ExternalValidation:
     """Apply a model unchanged to a cohort, and score it.
@@ -155,13 +157,23 @@ def validate_model(
         Patients who are not in the table, and why, so that they are counted.
     extrapolate
         Accept values far outside the model's range.
+
+    Returns
+    -------
+    ExternalValidation
+        The ``auc``, the whole ``evaluation``, and ``site_file`` for what may leave the site.
+
+    Examples
+    --------
+    >>> dv.validate_model("huang_2012", table, outcome="grade", event_from=2).auc
     """
     model = risk_model(load_model(model) if isinstance(model, str | PathLike) else model)
-    check_resamples(bootstraps)
+    ResamplingOptions(bootstraps=bootstraps)
     table, outcome = as_table(table), outcome or model.outcome
     if not outcome:
         raise DosevoxError("The outcome's column is not known.", fix="Name it as outcome.")
-    y, rng = outcome_values(table, outcome, coding), np.random.default_rng(abs(seed))
+    read = event_outcome(table, outcome, coding)
+    y, rng = read.values, np.random.default_rng(abs(seed))
     assumed = {
         name: read_assumptions({**(assume or {}), **stated}, model.predictors)
         for name, stated in (scenarios or {AS_GIVEN: {}}).items()
@@ -199,9 +211,8 @@ def validate_model(
         )
     within = None
     if centre is not None:
-        within = auc_within(
-            y, main, centre_labels(table[find_column(table, centre)][used], ids[used])
-        )
+        centres = centre_labels(table[find_column(table, centre)][used])
+        within = rank_score_within(read.take(used), main, centres)
     noted = {str(ids[row]): remarks[row] for row in np.flatnonzero(used) if remarks[row]}
     return ExternalValidation(model, results, excluded, noted, within)
 

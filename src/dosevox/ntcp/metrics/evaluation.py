@@ -1,7 +1,7 @@
 """How well given risks predict given outcomes."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,27 @@ from dosevox.ntcp.metrics.calibration import CalibrationLine, HosmerLemeshow, Ri
 from dosevox.ntcp.metrics.roc import Z95, checked_scores, delong, roc_on_grid
 from dosevox.ntcp.metrics.thresholds import Classification
 from dosevox.ntcp.steps import unit_ranks
+
+
+class Indices(TypedDict):
+    """Harrell's indices, the errors against a lowess curve, Spiegelhalter's z and Spearman's ρ."""
+
+    nagelkerke_r2: float
+    discrimination: float
+    discrimination_chi2: float
+    discrimination_p: float
+    unreliability: float
+    unreliability_chi2: float
+    unreliability_p: float
+    quality: float
+    error_max: float
+    error_90: float
+    error_mean: float
+    spiegelhalter_z: float
+    spiegelhalter_p: float
+    dxy: float
+    rho: float
+    rho_p: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +79,12 @@ class Evaluation:
         """Confusion matrices, predictive values and net benefit at these thresholds."""
         return thresholds.classify(self.observed, self.predicted, at)
 
-    def indices(self) -> dict[str, float]:
+    def indices(self) -> Indices:
         """Further indices: those of R's ``val.prob``, and Spearman's rho with the outcome."""
         found = calibration.calibration_indices(self.observed, self.predicted)
         rho, p = spearman(self.predicted, self.observed)
         quality = found["discrimination"] - found["unreliability"]
-        return {**found, "quality": quality, "dxy": 2 * self.auc - 1, "rho": rho, "rho_p": p}
+        return cast(Indices, dict(found, quality=quality, dxy=2 * self.auc - 1, rho=rho, rho_p=p))
 
     def figures(self) -> dict[str, Any]:
         """The figures that describe the cohort as a whole, as JSON values."""
@@ -125,6 +146,15 @@ def evaluate(observed: ArrayLike, predicted: ArrayLike) -> Evaluation:
         1 or yes for an event, else 0 or no.
     predicted
         Risks from 0 to 1, in the same order.
+
+    Returns
+    -------
+    Evaluation
+        The AUC with DeLong's limits, the Brier score, calibration and classification.
+
+    Examples
+    --------
+    >>> dv.evaluate([0, 0, 1, 0, 1, 1], [0.1, 0.3, 0.4, 0.5, 0.7, 0.9]).auc_ci
     """
     events, risk = checked_scores(observed, predicted)
     if risk.min() < 0 or risk.max() > 1:

@@ -130,6 +130,15 @@ def compare_aucs(
         Two models' predictions for those patients.
     second_observed
         The outcomes that go with ``second``, if it is from another cohort.
+
+    Returns
+    -------
+    AucComparison
+        The first AUC less the second, with its limits and p.
+
+    Examples
+    --------
+    >>> dv.compare_aucs(table.toxicity, first.predict(table), second.predict(table)).p
     """
     if second_observed is None:
         one, two = _placements(observed, first), _placements(observed, second)

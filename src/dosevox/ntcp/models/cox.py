@@ -1,6 +1,6 @@
 """A Cox model as a value that can be applied, saved and shared."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,7 @@ from pydantic import Field, model_validator
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.io.records import Record
-from dosevox.ntcp.models.cox_terms import Transform, transformed
-from dosevox.ntcp.models.model import PointModel, Table
-from dosevox.ntcp.models.predictors import Predictor
+from dosevox.ntcp.models.model import RegressionModel, Table
 
 
 class Baseline(Record):
@@ -39,7 +37,7 @@ class CompetingHazard(Record):
     baseline: Baseline
 
 
-class CoxModel(PointModel):
+class CoxModel(RegressionModel):
     """Hazard = baseline hazard · exp(sum of each coefficient times its term − reference).
 
     Attributes
@@ -48,45 +46,30 @@ class CoxModel(PointModel):
         The column of times, and the end of follow-up, beyond which nothing is predicted.
     reference
         The linear predictor of the average patient.
-    transforms
-        The predictors that enter as a logarithm or a spline.
     """
+
+    has_intercept: ClassVar[bool] = False
+    predicted_name: ClassVar[str] = "relative_hazard"
+    predicted_title: ClassVar[str] = "Relative hazard"
+    ratio_title: ClassVar[str] = "Hazard ratio"
 
     kind: Literal["cox"] = "cox"
     time: str
     longest_time: float
     reference: float
-    transforms: dict[str, Transform] = Field(default_factory=dict)
     baseline: Baseline = Field(repr=False)
     competing: CompetingHazard | None = Field(None, repr=False)
 
     @model_validator(mode="after")
     def _fitting_parts(self) -> Self:
-        if set(self.transforms) - {p.name for p in self.predictors if not p.levels}:
-            raise ValueError("only a numeric predictor can have a transform")
         if self.competing and set(self.competing.estimates) - set(self.terms):
             raise ValueError("the competing event has terms of its own")
         return self
 
-    def terms_of(self, predictor: Predictor) -> list[str]:
-        change = self.transforms.get(predictor.name)
-        return predictor.terms if change is None else change.terms(predictor.name)
-
-    def known_terms(self) -> list[str]:
-        return [term for predictor in self.predictors for term in self.terms_of(predictor)]
-
-    def required_terms(self) -> list[str]:
-        return [t[0] for t in map(self.terms_of, self.predictors) if not set(t) & set(self.terms)]
-
-    def design(self, table: pd.DataFrame, *, extrapolate: bool = False) -> pd.DataFrame:
-        return transformed(super().design(table, extrapolate=extrapolate), self.transforms)
-
     @property
     def hazard_ratios(self) -> pd.DataFrame:
         """By term: the hazard ratio per unit, or against the reference, with 95% limits and p."""
-        table = self.coefficients.rename(columns={"estimate": "hazard_ratio"})
-        with np.errstate(over="ignore"):
-            return np.exp(table.drop(columns="p")).assign(p=table["p"])
+        return self.ratios("hazard_ratio")
 
     def response(self, linear_predictor: Array) -> Array:
         return np.exp(linear_predictor - self.reference)

@@ -4,11 +4,14 @@ import importlib
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dosevox.core.errors import DosevoxError
 from dosevox.io.documents import MODEL_FORMAT, MODEL_VERSION, document_body, read_document
 from dosevox.io.records import checked
+
+if TYPE_CHECKING:
+    from dosevox.ntcp.models.model import RegressionModel
 
 _PUBLISHED = Path(__file__).with_name("published")
 _KINDS = {
@@ -20,7 +23,17 @@ _KINDS = {
 
 
 def published_models() -> list[str]:
-    """The names under which ``load_model`` opens the published models."""
+    """The names under which ``load_model`` opens the published models.
+
+    Returns
+    -------
+    list of str
+        In alphabetical order.
+
+    Examples
+    --------
+    >>> "huang_2012" in dv.published_models()
+    """
     return sorted(path.stem for path in _PUBLISHED.glob("*.json"))
 
 
@@ -29,8 +42,23 @@ def published_content(name: str) -> Any:
     return read_document(_PUBLISHED / f"{name}.json")
 
 
-def load_model(path: str | PathLike[str]) -> Any:
-    """Open a model file of any kind, or a published model by its name."""
+def load_model(path: str | PathLike[str]) -> "RegressionModel":
+    """Open a model file of any kind, or a published model by its name.
+
+    Parameters
+    ----------
+    path
+        A file, or one of ``published_models``.
+
+    Returns
+    -------
+    RegressionModel
+        Of the file's own kind, such as a ``LogisticModel``.
+
+    Examples
+    --------
+    >>> dv.load_model("huang_2012").coefficients
+    """
     file = Path(path)
     if not file.exists():
         names = published_models()
@@ -50,7 +78,7 @@ def _key(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.casefold()).replace("oe", "e")
 
 
-def model_from_content(content: Any, *, file: str | PathLike[str] = "") -> Any:
+def model_from_content(content: Any, *, file: str | PathLike[str] = "") -> "RegressionModel":
     """The model that a model file's content describes."""
     body = document_body(content, MODEL_FORMAT, MODEL_VERSION, file=file)
     if (kind := str(body.get("kind"))) not in _KINDS:

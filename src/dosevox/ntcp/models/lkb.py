@@ -8,7 +8,7 @@ from scipy.special import log_ndtr
 
 from dosevox.core.arrays import Array
 from dosevox.io.tables.files import as_table, has_column
-from dosevox.ntcp.fitting.dvh_matrix import Dvhs, read_dvhs
+from dosevox.ntcp.models.dvh_matrix import Dvhs, read_dvhs
 from dosevox.ntcp.models.model import RiskModel, Table
 
 GEUD = "geud_gy"

@@ -1,9 +1,9 @@
 """Models as values that can be applied, saved and shared."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from dosevox.io.json_values import plain
 from dosevox.io.records import Record, checked
 from dosevox.io.tables.files import as_table, find_column
 from dosevox.ntcp.models.predictors import Predictor, design_matrix, row_names
+from dosevox.ntcp.models.transforms import Transform, own_terms, transformed
 from dosevox.ntcp.reported import Reported
 
 Table: TypeAlias = pd.DataFrame | str | PathLike[str]
@@ -49,13 +50,15 @@ class Term(Record):
     by_centre: dict[str, Harmonisation] | None = None
 
 
-class RegressionModel(Record):
+class RegressionModel(Record, Reported):
     """What all kinds of model share. Its fields are the keys of the model file.
 
     Attributes
     ----------
     outcome, endpoint
         The outcome's column, and what counts as the event.
+    transforms
+        The predictors that enter as a logarithm or a spline.
     performance
         Figures by name. One that ends in ``_apparent`` needs its twin that ends in ``_validated``.
     voxel
@@ -63,6 +66,12 @@ class RegressionModel(Record):
     excluded
         The patients who were left out of the fit, with the reason. It is not saved.
     """
+
+    has_intercept: ClassVar[bool] = True
+    # What a prediction is called in a table and on an axis, and what exp(coefficient) is, if any.
+    predicted_name: ClassVar[str] = "predicted"
+    predicted_title: ClassVar[str] = "Predicted value"
+    ratio_title: ClassVar[str] = ""
 
     kind: str
     name: str = ""
@@ -75,6 +84,7 @@ class RegressionModel(Record):
     events: int | None = None
     predictors: tuple[Predictor, ...]
     terms: dict[str, Term]
+    transforms: dict[str, Transform] = Field(default_factory=dict)
     centre_column: str | None = None
     performance: dict[str, Any] | None = None
     voxel: dict[str, Any] | None = Field(None, repr=False)
@@ -86,6 +96,8 @@ class RegressionModel(Record):
             raise ValueError(f"no predictor gives the term {quoted(sorted(unknown))}")
         if lacking := set(self.required_terms()) - set(self.terms):
             raise ValueError(f"there is no coefficient for {quoted(sorted(lacking))}")
+        if set(self.transforms) - {p.name for p in self.predictors if not p.levels}:
+            raise ValueError("only a numeric predictor can have a transform")
         if any(term.by_centre for term in self.terms.values()) and not self.centre_column:
             raise ValueError("terms that differ by centre need centre_column")
         figures = self.performance or {}
@@ -95,11 +107,23 @@ class RegressionModel(Record):
                 raise ValueError(f"{name} stands without {twin}")
         return self
 
+    def terms_of(self, predictor: Predictor) -> list[str]:
+        return own_terms(predictor, self.transforms)
+
     def known_terms(self) -> list[str]:
-        return [term for predictor in self.predictors for term in predictor.terms]
+        return [term for predictor in self.predictors for term in self.terms_of(predictor)]
 
     def required_terms(self) -> list[str]:
-        return []
+        """A selection may have dropped categories, or some of a spline's terms."""
+        required = ["intercept"] * self.has_intercept
+        for predictor in self.predictors:
+            own = self.terms_of(predictor)
+            if predictor.levels and self.has_intercept:
+                dropped = {f"{predictor.name}[{level}]" for level in predictor.like_reference}
+                required += [term for term in own if term not in dropped]
+            elif not set(own) & set(self.terms):
+                required += own[:1]
+        return required
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -108,30 +132,38 @@ class RegressionModel(Record):
         rows = [[getattr(term, column) for column in columns] for term in self.terms.values()]
         return pd.DataFrame(rows, pd.Index(self.terms, name="term"), columns, dtype=float)
 
+    def ratios(self, name: str) -> pd.DataFrame:
+        """The exponentials of the coefficients and of their limits, without the intercept."""
+        table = self.coefficients.drop("intercept", errors="ignore")
+        with np.errstate(over="ignore"):
+            return np.exp(table).assign(p=table["p"]).rename(columns={"estimate": name})
+
     @property
     def standard_errors(self) -> pd.Series:
         return pd.Series({name: term.se for name, term in self.terms.items()}, dtype=float)
 
     def design(self, table: pd.DataFrame, *, extrapolate: bool = False) -> pd.DataFrame:
         """The table as a column per term, with NaN where a value is missing."""
-        return design_matrix(table, self.predictors, extrapolate=extrapolate)
+        columns = design_matrix(table, self.predictors, extrapolate=extrapolate)
+        return transformed(columns, self.transforms)
 
     def term_values(self, table: Table, *, extrapolate: bool = False) -> pd.DataFrame:
         """What each coefficient is multiplied by: the design, filled and harmonised."""
         table = as_table(table)
-        design = self.design(table, extrapolate=True) if extrapolate else self.design(table)
-        centres = np.empty(0)
-        if self.centre_column:
-            centres = np.array([category(c) for c in table[find_column(table, self.centre_column)]])
-        columns = {}
+        design = self.design(table, extrapolate=extrapolate)
+        centres = table[find_column(table, self.centre_column)] if self.centre_column else None
+        return self.harmonised(design, centres)
+
+    def harmonised(self, design: pd.DataFrame, centres: Iterable[Any] | None) -> pd.DataFrame:
+        own, columns = np.array([category(c) for c in (() if centres is None else centres)]), {}
         for name, term in self.terms.items():
             if name != "intercept":
                 given = design[name].to_numpy(float)
                 columns[name] = _filled(given, term.fill)
                 for centre, change in (term.by_centre or {}).items():
                     changed = change.offset + change.factor * _filled(given, change.fill)
-                    columns[name] = np.where(centres == category(centre), changed, columns[name])
-        return pd.DataFrame(columns, index=table.index)
+                    columns[name] = np.where(own == category(centre), changed, columns[name])
+        return pd.DataFrame(columns, index=design.index)
 
     def linear_predictor(self, table: Table, *, extrapolate: bool = False) -> Array:
         """The sum of the terms for each row, or NaN if it lacks a value that cannot be filled."""
@@ -141,13 +173,39 @@ class RegressionModel(Record):
             total += self.terms[name].estimate * values[name].to_numpy()
         return total
 
+    def response(self, linear_predictor: Array) -> Array:
+        return linear_predictor
+
+    def predict(self, table: Table, *, extrapolate: bool = False) -> Array:
+        """The prediction for each row of a table, or for one mapping of values.
+
+        A row that lacks a predictor gets NaN, unless the model was developed with that predictor
+        imputed; either way a warning names the rows. Unseen categories are refused, and so are
+        values far outside the model's range unless ``extrapolate`` is set.
+        """
+        table = rows_of(table, self.predictors)
+        predicted = self.response(self.linear_predictor(table, extrapolate=extrapolate))
+        gaps = self.design(table, extrapolate=True).isna().any(axis=1).to_numpy()
+        if gaps.any():
+            rows = zip(np.array(row_names(table))[gaps], self.remarks(table[gaps]), strict=True)
+            listed = quoted(f"{patient}: {remark}" for patient, remark in rows)
+            if np.isnan(predicted).all():
+                raise DosevoxError(f"No row can be predicted: {listed}.", fix="Fill in the values.")
+            warnings.warn(f"Some predictors have no value: {listed}.", stacklevel=2)
+        return predicted
+
+    def predictions(self, table: Table, **options: Any) -> dict[str, Array]:
+        """What ``predict`` gives, as the columns of a table."""
+        name = "risk" if options.get("horizon") else self.predicted_name
+        return {name: self.predict(table, **options)}
+
     def remarks(self, table: Table) -> list[str]:
         """For each row, which predictors are missing, imputed or outside the model's range."""
         table = as_table(table)
         found: list[list[str]] = [[] for _ in range(len(table))]
         for predictor in self.predictors:
             values = design_matrix(table, [predictor], extrapolate=True).to_numpy()
-            terms = [self.terms[name] for name in predictor.terms if name in self.terms]
+            terms = [self.terms[name] for name in self.terms_of(predictor) if name in self.terms]
             fills = bool(terms) and all(term.fill is not None for term in terms)
             for row in np.flatnonzero(np.isnan(values).any(axis=1)):
                 found[row].append(f"{predictor.name} is {'imputed' if fills else 'missing'}")
@@ -187,43 +245,17 @@ def _filled(values: Array, fill: float | None) -> Array:
     return values if fill is None else np.where(np.isnan(values), fill, values)
 
 
-class PointModel(RegressionModel):
-    """A model that predicts one number per patient."""
-
-    def required_terms(self) -> list[str]:
-        dropped = {f"{p.name}[{level}]" for p in self.predictors for level in p.like_reference}
-        return ["intercept", *(term for term in self.known_terms() if term not in dropped)]
-
-    def response(self, linear_predictor: Array) -> Array:
-        return linear_predictor
-
-    def predict(self, table: Table, *, extrapolate: bool = False) -> Array:
-        """The prediction for each row of a table, or for one mapping of values.
-
-        A row that lacks a predictor gets NaN, unless the model was developed with that predictor
-        imputed; either way a warning names the rows. Unseen categories are refused, and so are
-        values far outside the model's range unless ``extrapolate`` is set.
-        """
-        table = rows_of(table, self.predictors)
-        predicted = self.response(self.linear_predictor(table, extrapolate=extrapolate))
-        gaps = self.design(table, extrapolate=True).isna().any(axis=1).to_numpy()
-        if gaps.any():
-            rows = zip(np.array(row_names(table))[gaps], self.remarks(table[gaps]), strict=True)
-            listed = quoted(f"{patient}: {remark}" for patient, remark in rows)
-            if np.isnan(predicted).all():
-                raise DosevoxError(f"No row can be predicted: {listed}.", fix="Fill in the values.")
-            warnings.warn(f"Some predictors have no value: {listed}.", stacklevel=2)
-        return predicted
-
-
-class LinearModel(PointModel):
+class LinearModel(RegressionModel):
     """A linear model of a continuous outcome."""
 
     kind: Literal["linear"] = "linear"
 
 
-class RiskModel(PointModel, Reported):
+class RiskModel(RegressionModel):
     """A model of a binary outcome, whose linear predictor is the log odds."""
+
+    predicted_name: ClassVar[str] = "ntcp"
+    predicted_title: ClassVar[str] = "NTCP"
 
     def response(self, linear_predictor: Array) -> Array:
         return expit(linear_predictor)
@@ -231,6 +263,8 @@ class RiskModel(PointModel, Reported):
 
 class LogisticModel(RiskModel):
     """NTCP = 1 / (1 + exp(−S)), where S is the intercept plus each coefficient times its term."""
+
+    ratio_title: ClassVar[str] = "Odds ratio"
 
     kind: Literal["logistic"] = "logistic"
 
@@ -241,9 +275,7 @@ class LogisticModel(RiskModel):
     @property
     def odds_ratios(self) -> pd.DataFrame:
         """By term: the odds ratio per unit, or against the reference, with 95% limits and p."""
-        table = self.coefficients.drop("intercept").rename(columns={"estimate": "odds_ratio"})
-        with np.errstate(over="ignore"):
-            return np.exp(table.drop(columns="p")).assign(p=table["p"])
+        return self.ratios("odds_ratio")
 
     def recalibrated(self, intercept: float, slope: float = 1.0) -> "LogisticModel":
         """The model whose log odds are intercept + slope · this one's. Its ranking is the same."""
@@ -257,9 +289,3 @@ class LogisticModel(RiskModel):
         note = f"Recalibrated with intercept {intercept:.4g} and slope {slope:.4g}."
         name = f"{self.name} (recalibrated)".strip()
         return self.replace(name=name, terms=terms, notes=(*self.notes, note), performance=None)
-
-
-def terms_of(names: list[str], columns: Mapping[str, Any]) -> dict[str, Term]:
-    """A term per name, from a sequence of values for each of its fields."""
-    rows = zip(names, *plain(list(columns.values())), strict=True)
-    return {name: Term(**dict(zip(columns, row, strict=True))) for name, *row in rows}

@@ -17,7 +17,6 @@ from dosevox.ntcp.metrics.roc import ROC_GRID, auc, roc_on_grid
 from dosevox.ntcp.metrics.thresholds import THRESHOLDS
 from dosevox.ntcp.resampling.learner import Learner, Split
 
-MAX_RESAMPLES = 1_000_000
 MEASURES = ("auc", "brier", "calibration_intercept", "calibration_slope")
 _STREAM = 2
 
@@ -79,14 +78,6 @@ def summarise(values: Array, *, median: bool = False) -> Estimate:
         return Estimate(np.nan, np.nan, np.nan)
     lower, middle, upper = np.quantile(known, [0.025, 0.5, 0.975]).tolist()
     return Estimate(middle if median else float(known.mean()), lower, upper)
-
-
-def check_resamples(count: int) -> None:
-    if not (isinstance(count, int | np.integer) and 0 <= count <= MAX_RESAMPLES):
-        raise DosevoxError(
-            f"The number of resamples is {count}.",
-            fix=f"Give a whole number up to {MAX_RESAMPLES:,}.",
-        )
 
 
 class _Scored(NamedTuple):

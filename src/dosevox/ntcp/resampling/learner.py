@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.ntcp.pipeline import FittedPipeline, Step, Training, fit_pipeline
+from dosevox.ntcp.estimation import Regression, fit_pipeline
+from dosevox.ntcp.pipeline import Step, Training
 
 
 class Split(NamedTuple):
@@ -18,9 +19,9 @@ class Split(NamedTuple):
 
 
 class Learnt(NamedTuple):
-    """The log odds of every row of the table, and the columns that the model uses."""
+    """The linear predictor of every row of the table, and the columns that the model uses."""
 
-    log_odds: Array
+    linear_predictor: Array
     columns: Array
 
 
@@ -36,15 +37,9 @@ class PipelineLearner:
 
     features: Callable[[int, Array], Training]
     steps: Sequence[Step]
-    firth: bool = True
-
-    def fit(
-        self, number: int, split: Split, rng: np.random.Generator
-    ) -> tuple[FittedPipeline, Array]:
-        table = self.features(number, split.rows)
-        fitted = fit_pipeline(self.steps, table.take(*split), rng, firth=self.firth)
-        return fitted, fitted.linear_predictor(table.x, table.centres)
+    regression: Regression
 
     def __call__(self, number: int, split: Split, rng: np.random.Generator) -> Learnt:
-        fitted, log_odds = self.fit(number, split, rng)
-        return Learnt(log_odds, fitted.columns)
+        table = self.features(number, split.rows)
+        fitted = fit_pipeline(self.steps, self.regression, table.take(*split), rng)
+        return Learnt(fitted.linear_predictor(table.x, table.centres), fitted.columns)

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+from dosevox.clinical.outcome import Outcome
 from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.pipeline import Step
+from dosevox.ntcp.selection.smote import Smote
 from dosevox.ntcp.steps import Impute, SpearmanScreen, Standardise
+
+_FOR_EVENTS_ONLY = ("ElasticNet", "ForwardSelection")
+
 
 # Each imports its kernels late, so that a model without selection loads no Numba.
 
@@ -40,14 +45,23 @@ SELECTIONS: dict[str, Callable[[], Sequence[Step]]] = {
 }
 
 
-def steps_for(selection: str | Sequence[Step] | None) -> Sequence[Step]:
-    """The steps of a named selection, or the given ones."""
-    if selection is None:
-        return _none()
+def steps_for(
+    selection: str | Sequence[Step] | None, outcome: Outcome | None = None
+) -> Sequence[Step]:
+    """The steps of a named selection, or the given ones, as far as they suit the outcome."""
     if not isinstance(selection, str):
-        return tuple(selection)
-    if (name := selection.replace("-", "_")) not in SELECTIONS:
+        steps = _none() if selection is None else tuple(selection)
+    elif (name := selection.replace("-", "_")) in SELECTIONS:
+        steps = SELECTIONS[name]()
+    else:
         raise DosevoxError(
             f"There is no selection '{selection}'.", fix=f"Use one of: {', '.join(SELECTIONS)}."
         )
-    return SELECTIONS[name]()
+    if outcome is None or outcome.traits.two_groups:
+        return steps
+    if any(type(getattr(step, "step", step)).__name__ in _FOR_EVENTS_ONLY for step in steps):
+        raise DosevoxError(
+            "The elastic net and forward selection need a binary outcome.",
+            fix='Use the selection "radiomics", or model the event by a fixed horizon.',
+        )
+    return [step for step in steps if not isinstance(step, Smote)]

@@ -10,6 +10,7 @@ import pandas as pd
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.io.tables.files import as_table
+from dosevox.ntcp.options import RadiomicsSelectionOptions
 from dosevox.ntcp.pipeline import Step, Training
 from dosevox.ntcp.selection.boosting import BoostedTrees
 from dosevox.ntcp.selection.bypass import Sparing
@@ -46,10 +47,10 @@ def radiomics_steps(
     *,
     second_contours: pd.DataFrame | str | PathLike[str] | None = None,
     id_column: str | None = None,
-    combat: bool = False,
+    combat: bool = RadiomicsSelectionOptions.combat,
     always: Sequence[str] = (),
-    most: int = 6,
-    smote: bool = True,
+    most: int = RadiomicsSelectionOptions.most,
+    smote: bool = RadiomicsSelectionOptions.smote,
     choosing: Sequence[Step] | None = None,
 ) -> tuple[Step, ...]:
     """The ICC filter, imputation, ComBat, z-scores, the correlation filter, boosting and SMOTE.
@@ -73,6 +74,11 @@ def radiomics_steps(
     Returns
     -------
     Steps for the ``selection`` of ``develop_model`` or ``analyse_survival``.
+
+    Examples
+    --------
+    >>> steps = dv.radiomics_steps(always=["age"])
+    >>> dv.develop_model(table, outcome="died", candidates=["pet_*", "age"], selection=steps)
     """
     names = (always,) if isinstance(always, str) else tuple(always)
 

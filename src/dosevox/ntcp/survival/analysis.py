@@ -1,69 +1,69 @@
 """A whole survival analysis of a table: curves, Cox models, their checks and their validation."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dosevox.clinical.covariates import group_codes
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.io.tables.files import as_table, find_column
-from dosevox.ntcp.fitting import cox_tables
-from dosevox.ntcp.fitting.cox import cox_model_of, require_estimable
+from dosevox.io.tables.files import as_table, find_columns
+from dosevox.io.tables.patterns import matching_columns
+from dosevox.ntcp.development.assess import Resampling
+from dosevox.ntcp.development.develop import ready_made
+from dosevox.ntcp.development.engine import Columns, develop
+from dosevox.ntcp.development.result import Development
+from dosevox.ntcp.fitting.cox import Cox
+from dosevox.ntcp.fitting.fitter import require_estimable
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.model import Table
-from dosevox.ntcp.models.predictors import row_names
+from dosevox.ntcp.options import RadiomicsSelectionOptions, ResamplingOptions, SurvivalOptions
 from dosevox.ntcp.pipeline import Step
-from dosevox.ntcp.resampling.folds import stratified_folds
+from dosevox.ntcp.reported import Saved
+from dosevox.ntcp.selection.candidates import expand_candidates
 from dosevox.ntcp.selection.named import steps_for
-from dosevox.ntcp.selection.smote import Smote
-from dosevox.ntcp.survival.summary import RISK_GROUP_LABELS, summarise_survival
-from dosevox.ntcp.survival.validation import (
-    Fold,
-    SurvivalValidation,
-    cross_validate_cox,
-    select_terms,
+from dosevox.ntcp.survival import hazard_ratios
+from dosevox.ntcp.survival.summary import summarise_survival
+from dosevox.ntcp.tables.cohort_table import (
+    CohortTable,
+    EventCoding,
+    event_outcome,
+    read_cohort,
+    warn_of_exclusions,
 )
-from dosevox.ntcp.tables.cohort_table import centre_labels, warn_of_exclusions
-from dosevox.ntcp.tables.survival_table import EventCoding, SurvivalTable, read_survival_table
-from dosevox.regression.concordance import concordance
 from dosevox.regression.cox_likelihood import Ties
 from dosevox.regression.survival_curves import median_follow_up
 
+# The table's rows that are held out, and the columns that were made anew without them.
+Fold: TypeAlias = tuple[ArrayLike, Columns]
 _MOST_GROUPS = 7
-_FOR_EVENTS_ONLY = ("ElasticNet", "ForwardSelection")
 
 
 @dataclass(frozen=True, eq=False)
-class SurvivalAnalysis:
+class SurvivalAnalysis(Saved):
     """The result of ``analyse_survival``. Without a usable predictor, ``model`` is None.
 
     Attributes
     ----------
-    risk_groups
-        Each row's held-out group, from 0 for the lowest risk; -1 if it has none.
+    development
+        The Cox model of all predictors with its cross-validation, if there are any.
     groupings
         By column, each analysed patient's group and the groups' labels.
     """
 
-    cohort: SurvivalTable
-    ids: list[str]
-    ties: Ties
-    selected: bool
-    methods: list[str]
-    group_count: int
-    groupings: dict[str, tuple[Array, list[str]]]
-    risk_groups: Array
-    validation: SurvivalValidation | None = None
-    model: CoxModel | None = None
-    tests: cox_tables.ModelTests | None = None
-    c_index_apparent: float | None = None
+    cohort: CohortTable
+    development: Development | None
+    options: SurvivalOptions = field(default_factory=SurvivalOptions)
+    selected: bool = False
+    methods: Sequence[str] = ()
+    groupings: Mapping[str, tuple[Array, list[str]]] = field(default_factory=dict)
+
+    default_figure = "survival"
 
     def __repr__(self) -> str:
         return (
@@ -72,13 +72,31 @@ class SurvivalAnalysis:
         )
 
     @property
+    def model(self) -> CoxModel | None:
+        model = self.development and self.development.model
+        return model if isinstance(model, CoxModel) and model.terms else None
+
+    @property
+    def c_index_apparent(self) -> float | None:
+        return self.development.auc_apparent if self.development and self.model else None
+
+    @property
     def c_index_validated(self) -> float | None:
         """The mean of the folds' C-indices."""
-        return self.validation.c_index if self.validation else None
+        return self.development.auc_validated if self.development else None
 
     @property
     def fold_scores(self) -> Array:
-        return self.validation.fold_scores if self.validation else np.empty(0)
+        return self.development.cross_validation.fold_scores if self.development else np.empty(0)
+
+    @cached_property
+    def risk_groups(self) -> Array:
+        """Each row's held-out group, from 0 for the lowest risk; -1 if it has none."""
+        groups, count = np.full(len(self.cohort.ids), -1), self.options.risk_groups
+        if self.development:
+            places = self.development.cross_validation.percentiles
+            groups[self.cohort.rows] = np.nan_to_num(np.minimum(places * count, count - 1), nan=-1)
+        return groups
 
     @property
     def excluded(self) -> dict[str, str]:
@@ -95,38 +113,28 @@ class SurvivalAnalysis:
     @cached_property
     def univariable(self) -> pd.DataFrame:
         """By term, each predictor's hazard ratio alone, and its likelihood-ratio p_overall."""
-        return cox_tables.univariable(self.cohort, self.cohort.predictors, self.ties)
+        return hazard_ratios.univariable(self.cohort, self.cohort.predictors, self.options.ties)
 
     @property
     def multivariable(self) -> pd.DataFrame:
         """The same for the model of all predictors together."""
-        return self._tests().hazard_ratios
+        return self.tests.hazard_ratios
 
     @property
     def proportional_hazards(self) -> pd.DataFrame:
         """By predictor and for the whole model, the test for hazard ratios that change in time."""
-        return self._tests().proportional_hazards
+        return self.tests.proportional_hazards
 
-    def _tests(self) -> cox_tables.ModelTests:
-        if self.tests is None:
+    @cached_property
+    def tests(self) -> hazard_ratios.ModelTests:
+        if self.model is None:
             raise DosevoxError("This analysis has no Cox model.", fix="Name usable predictors.")
-        return self.tests
+        x = self.model.harmonised(self.cohort.design, self.cohort.centres).to_numpy()
+        return hazard_ratios.model_tests(self.cohort, self.model, x, self.options.ties)
 
     def summary(self, *, exact_curves: bool = False) -> dict[str, Any]:
         """JSON values without patient rows. Only exact curves list the patients' own times."""
         return summarise_survival(self, exact_curves=exact_curves)
-
-    def plot(self, figure: str = "survival", *, ax: Any = None) -> Any:
-        """Draw one figure of the report, such as "risk groups", on a matplotlib axis."""
-        from dosevox.report.survival.folders import plot_figure
-
-        return plot_figure(self, figure, ax=ax)
-
-    def save(self, folder: str | PathLike[str], *, horizon: float | None = None) -> Path:
-        """Write the report, the model and the tables. Returns the report's path."""
-        from dosevox.report.survival.folders import save_survival
-
-        return save_survival(self, Path(folder), horizon=horizon)
 
 
 def analyse_survival(
@@ -136,15 +144,18 @@ def analyse_survival(
     event: str,
     predictors: Sequence[str] = (),
     by: Sequence[str] = (),
-    folds: int | Sequence[Fold] = 5,
-    risk_groups: int = 2,
+    folds: int | Sequence[Fold] = ResamplingOptions.folds,
+    risk_groups: int = SurvivalOptions.risk_groups,
     selection: str | Sequence[Step] | None = None,
-    impute: bool = False,
+    impute: bool = SurvivalOptions.impute,
     centre: str | None = None,
-    ties: Ties = "efron",
+    second_contours: Table | None = None,
+    combat: bool = RadiomicsSelectionOptions.combat,
+    most: int = RadiomicsSelectionOptions.most,
+    ties: Ties = SurvivalOptions.ties,
     categorical: Collection[str] = (),
     units: Mapping[str, str] | None = None,
-    seed: int = 0,
+    seed: int = ResamplingOptions.seed,
     n_jobs: int | None = 1,
     **coding: Unpack[EventCoding],
 ) -> SurvivalAnalysis:
@@ -166,62 +177,71 @@ def analyse_survival(
     impute
         Fill missing values inside each fold, as any selection does, and not leave patients out.
     centre
-        The column of centres, for ComBat.
+        The column of centres, for ComBat and the C-index within centres.
+    second_contours, combat, most
+        As in ``radiomics_steps``. Without a ``selection``, those steps choose among the columns
+        that match a pattern such as "pet_*", while named predictors always stay.
+
+    Returns
+    -------
+    SurvivalAnalysis
+        The curves, tables of hazard ratios, the ``model`` and ``c_index_validated``.
+
+    Examples
+    --------
+    >>> found = dv.analyse_survival(table, time="months", event="died", predictors=["age"])
+    >>> found.save("survival")
     """
-    if risk_groups not in RISK_GROUP_LABELS:
-        raise DosevoxError(f"risk_groups is {risk_groups}.", fix="Give 2, 3 or 4.")
-    table, selects = as_table(table), selection not in (None, "none")
-    for _, own in folds if isinstance(folds, Sequence) else ():
-        if wrong := [name for name, values in own.items() if np.shape(values) != (len(table),)]:
-            raise DosevoxError(
-                f"A fold's column '{wrong[0]}' does not have the table's {len(table)} values.",
-                fix="Give one value per row of the table, held out or not.",
-            )
-    cohort = read_survival_table(
+    table, options = (
+        as_table(table),
+        SurvivalOptions(risk_groups=risk_groups, ties=ties, impute=impute),
+    )
+    outcome = event_outcome(table, event, coding, time=time)
+    if selection is None:
+        predictors, selection = expand_candidates(
+            table,
+            predictors,
+            reserved=[time, event, coding.get("competing_column"), centre],
+            second_contours=second_contours,
+            options=RadiomicsSelectionOptions(combat=combat, most=most),
+        )
+    steps, selects = steps_for(selection, outcome), selection != "none"
+    if not selects and (combat or second_contours is not None):
+        raise DosevoxError(
+            "combat and second_contours act on features that are selected from.",
+            fix="Give those as a pattern, such as 'pet_*'.",
+        )
+    cohort = read_cohort(
         table,
-        time=time,
-        event=event,
-        predictors=predictors,
+        outcome,
+        predictors,
         complete=not (impute or selects),
         coding=coding,
+        time=time,
         categorical=categorical,
         units=units,
+        centre=centre,
     )
-    ids, steps = row_names(table), _steps(selection)
-    columns = [find_column(table, name) for name in ([by] if isinstance(by, str) else by)]
-    found = SurvivalAnalysis(
-        cohort=cohort,
-        ids=ids,
-        ties=ties,
-        selected=selects,
-        methods=[step.description for step in (steps if selects else steps[: int(impute)])],
-        group_count=risk_groups,
-        groupings={name: _groups(table[name].iloc[cohort.rows]) for name in columns},
-        risk_groups=np.full(len(table), -1),
-    )
+    columns = find_columns(table, matching_columns(table, by))
+    groupings = {name: _groups(table[name].iloc[cohort.rows]) for name in columns}
+    development = None
     if cohort.predictors:
-        centres = None
-        if centre is not None:
-            centre = find_column(table, centre)
-            centres = centre_labels(table[centre].iloc[cohort.rows], np.array(ids)[cohort.rows])
-        if isinstance(folds, int | np.integer):
-            if not selects:
-                require_estimable(cohort)
-            dealt = stratified_folds(cohort.event, int(folds), seed=seed)
-            folds = [(cohort.rows[dealt == fold], {}) for fold in np.unique(dealt)]
-        found = _with_model(found, folds, steps, centre, centres, seed=seed, n_jobs=n_jobs)
+        labels, made = _given_folds(folds, cohort) if isinstance(folds, Sequence) else (folds, None)
+        if not selects and made is None:
+            require_estimable(cohort)
+        plan = Resampling(0, labels, seed, n_jobs)
+        development = develop(cohort, steps, Cox(ties=options.ties), plan, remake=ready_made(made))
     warn_of_exclusions(cohort.excluded)
-    return found
+    methods = [step.description for step in (steps if selects else steps[: int(impute)])]
+    return SurvivalAnalysis(cohort, development, options, selects, methods, groupings)
 
 
-def _steps(selection: str | Sequence[Step] | None) -> list[Step]:
-    steps = [step for step in steps_for(selection) if not isinstance(step, Smote)]
-    if any(type(getattr(step, "step", step)).__name__ in _FOR_EVENTS_ONLY for step in steps):
-        raise DosevoxError(
-            "The elastic net and forward selection need a binary outcome.",
-            fix='Use the selection "radiomics", or model the event by a fixed horizon.',
-        )
-    return steps
+def _given_folds(folds: Sequence[Fold], cohort: CohortTable) -> tuple[Array, list[Columns]]:
+    held_out = np.array([np.isin(np.arange(len(cohort.ids)), rows) for rows, _ in folds])
+    if len(folds) < 2 or (held_out[:, cohort.rows].sum(axis=0) != 1).any():
+        raise DosevoxError("The folds must be two or more, and hold out each patient once.")
+    labels = held_out.argmax(axis=0)
+    return labels, [folds[fold][1] for fold in np.unique(labels[cohort.rows])]
 
 
 def _groups(values: pd.Series) -> tuple[Array, list[str]]:
@@ -232,37 +252,3 @@ def _groups(values: pd.Series) -> tuple[Array, list[str]]:
             fix=f"Curves are drawn for 2 to {_MOST_GROUPS} groups. Enter a number as a predictor.",
         )
     return codes, labels
-
-
-def _with_model(
-    found: SurvivalAnalysis,
-    folds: Sequence[Fold],
-    steps: Sequence[Step],
-    centre: str | None,
-    centres: Array | None,
-    *,
-    seed: int,
-    n_jobs: int | None,
-) -> SurvivalAnalysis:
-    cohort, ties, count = found.cohort, found.ties, found.group_count
-    whole = cohort.training(centres)
-    kept = select_terms(cohort, whole, np.arange(len(whole.x)), steps, np.random.default_rng(seed))
-    validation = cross_validate_cox(
-        cohort, whole, folds, steps, ties=ties, seed=seed, n_jobs=n_jobs
-    )
-    groups = found.risk_groups.copy()
-    groups[cohort.rows] = np.nan_to_num(
-        np.minimum(validation.percentiles * count, count - 1), nan=-1
-    )
-    found = replace(found, validation=validation, risk_groups=groups)
-    if not kept.names:
-        return found
-    model, fit = cox_model_of(cohort, kept, ties, centre_column=centre)
-    tests = cox_tables.model_tests(cohort, model, kept.x, fit, ties)
-    risk = (kept.x * kept.recipe.scale[0] * fit.coefficients).sum(axis=1)
-    apparent = None
-    if not np.isnan(validation.c_index):
-        apparent = concordance(risk, cohort.time, cohort.event).c
-        figures = {"c_index_apparent": apparent, "c_index_validated": validation.c_index}
-        model = model.replace(performance=figures)
-    return replace(found, model=model, tests=tests, c_index_apparent=apparent)

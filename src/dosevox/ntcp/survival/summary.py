@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from dosevox.io.json_values import plain
-from dosevox.ntcp.fitting.cox_tables import univariable
 from dosevox.ntcp.survival.groups import curves_by_group
+from dosevox.ntcp.survival.hazard_ratios import univariable
 from dosevox.regression.survival_curves import chi_square_p
 
 if TYPE_CHECKING:
@@ -45,14 +45,15 @@ def summarise_survival(found: "SurvivalAnalysis", *, exact_curves: bool) -> dict
         "candidates": len(cohort.predictors),
         "selected": found.selected,
         "methods": found.methods,
-        "univariable": _records(univariable(cohort, listed, found.ties)),
+        "univariable": _records(univariable(cohort, listed, found.options.ties)),
         "c_index_apparent": found.c_index_apparent,
         "c_index_validated": found.c_index_validated,
     }
-    if validation := found.validation:
-        chosen = Counter(term for terms in validation.fold_terms for term in terms)
+    if found.development:
+        validation, terms = found.development.cross_validation, cohort.design.columns
+        chosen = Counter(term for columns in validation.fold_columns for term in terms[columns])
         groups = found.risk_groups[cohort.rows]
-        risk_groups = curves(groups, RISK_GROUP_LABELS[found.group_count])
+        risk_groups = curves(groups, RISK_GROUP_LABELS[found.options.risk_groups])
         if test := risk_groups["log_rank"]:
             # Each of two patients helped to build the model that places the other, which up to
             # doubles the statistic's variance. The plain test rejects 13% of cohorts of noise.
@@ -60,12 +61,13 @@ def summarise_survival(found: "SurvivalAnalysis", *, exact_curves: bool) -> dict
             test["p"] = chi_square_p(test["statistic"], test["df"])
         summary["validation"] = {
             "fold_scores": validation.fold_scores,
-            "folds_with_predictor": sum(map(bool, validation.fold_terms)),
+            "folds_with_predictor": validation.folds_with_predictor,
             "failures": validation.failures,
             "folds_by_term": dict(chosen.most_common()),
             "risk_groups": risk_groups,
         }
-    if model and (tests := found.tests):
+    if model:
+        tests = found.tests
         summary["model"] = {
             "method": model.method,
             "notes": model.notes,

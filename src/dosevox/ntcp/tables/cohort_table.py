@@ -8,14 +8,22 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from dosevox.clinical.covariates import group_codes
-from dosevox.clinical.outcome import read_outcome
+from dosevox.clinical.outcome import Outcome, read_outcome
+from dosevox.clinical.rows import centre_labels, complete_cases
 from dosevox.core.arrays import Array
-from dosevox.core.errors import DosevoxError
+from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.core.gathering import gathering
 from dosevox.core.values import label, quoted
-from dosevox.io.tables.files import as_table, find_column, guess_id_column, patient_ids
-from dosevox.ntcp.models.model import Table
+from dosevox.io.tables.files import find_column, guess_id_column, has_column, patient_ids
+from dosevox.io.tables.patterns import matching_columns
 from dosevox.ntcp.models.predictors import Predictor, describe_predictors, design_matrix, row_names
+from dosevox.ntcp.models.transforms import (
+    Transform,
+    fit_transform,
+    own_terms,
+    parse_predictor,
+    transformed,
+)
 from dosevox.ntcp.pipeline import Training
 
 
@@ -29,43 +37,56 @@ class OutcomeCoding(TypedDict, total=False):
     real_values: Sequence[float]
 
 
+class EventCoding(OutcomeCoding, total=False):
+    """What the event column's values mean. A competing event is some of them, or a 0/1 column."""
+
+    competing: Sequence[Any]
+    competing_column: str | None
+
+
 @dataclass(frozen=True, eq=False)
 class CohortTable:
-    """The analysed rows. ``rows`` gives their places in the table that had ``listed`` rows."""
+    """The analysed rows. ``rows`` gives their places in the table, whose rows have the ``ids``."""
 
-    outcome: str
+    outcome: Outcome
     endpoint: str
-    y: Array
+    time_column: str
     predictors: tuple[Predictor, ...]
-    design: pd.DataFrame
+    transforms: dict[str, Transform]
+    columns: pd.DataFrame  # The predictors as they are, with categories coded.
+    design: pd.DataFrame  # A column per term.
     rows: Array
-    listed: int
+    ids: list[str]
     excluded: dict[str, str]
     centre_column: str | None
     centres: Array | None
 
     @property
+    def y(self) -> Array:
+        return self.outcome.values
+
+    @property
+    def time(self) -> Array:
+        return self.outcome.follow_up
+
+    @property
+    def event(self) -> Array:
+        return self.y == 1
+
+    def terms_of(self, predictor: Predictor) -> list[str]:
+        return own_terms(predictor, self.transforms)
+
+    @property
     def owners(self) -> Array:
         """For each term, the place of its predictor."""
-        sizes = [len(predictor.terms) for predictor in self.predictors]
+        sizes = [len(self.terms_of(predictor)) for predictor in self.predictors]
         return np.repeat(np.arange(len(sizes)), sizes)
 
     def training(self) -> Training:
         coded = np.array([bool(p.categories) for p in self.predictors], dtype=bool)[self.owners]
         factors = np.where(coded, self.owners, -1)
         whole = Training.of(self.design, self.y, list(self.design), self.centres, factors)
-        return replace(whole, patients=self.rows)
-
-    def model_fields(self, *, binary: bool = True) -> dict[str, Any]:
-        """What a model records of its cohort."""
-        return {
-            "outcome": self.outcome,
-            "endpoint": self.endpoint,
-            "source": f"Fitted with dosevox on {self.y.size} patients.",
-            "patients": self.y.size,
-            "events": int(self.y.sum()) if binary else None,
-            "excluded": self.excluded,
-        }
+        return replace(whole, patients=self.rows, outcome=self.outcome)
 
 
 def warn_of_exclusions(excluded: Mapping[str, str]) -> None:
@@ -74,82 +95,131 @@ def warn_of_exclusions(excluded: Mapping[str, str]) -> None:
         warnings.warn(f"{len(excluded)} patients were left out: {listed}.", stacklevel=3)
 
 
-def outcome_values(
-    table: pd.DataFrame, outcome: str, coding: OutcomeCoding, *, binary: bool = True
-) -> Array:
+def table_outcome(
+    table: pd.DataFrame,
+    column: str,
+    coding: Mapping[str, Any],
+    *,
+    time: str | None = None,
+    continuous: bool = False,
+) -> Outcome:
     """The outcome of each row, NaN where unknown. A patient in two rows is refused."""
-    if (column := guess_id_column(table)) is not None:
-        patient_ids(table, column)
-    if unknown := set(coding) - set(OutcomeCoding.__annotations__):
+    if (id_column := guess_id_column(table)) is not None:
+        patient_ids(table, id_column)
+    if unknown := set(coding) - set(EventCoding.__annotations__):
         raise DosevoxError(f"{quoted(unknown)} is not an option.", fix="Check its spelling.")
-    values = table[find_column(table, outcome)]
-    read = read_outcome(values, name=outcome, continuous=not binary, **coding)
-    if binary and read.kind != "binary":
+    options = dict(coding)
+    rival_column, column = options.pop("competing_column", None), find_column(table, column)
+    if time is not None:
+        options |= {"time": table[find_column(table, time)], "time_name": time}
+    outcome = read_outcome(table[column], name=column, continuous=continuous, **options)
+    if rival_column is None:
+        return outcome
+    if time is None or outcome.competing is not None:
         raise DosevoxError(
-            f"Outcome '{outcome}' holds many different numbers, and an NTCP model needs an event.",
+            "competing_column needs a time column, and cannot stand beside competing.",
+            fix="Name the time, and state the competing event in one way.",
+        )
+    cells = table[find_column(table, rival_column)]
+    rival = read_outcome(cells, name=rival_column, time=outcome.time, allow_constant=True).values
+    values = np.where(np.isnan(rival) & (outcome.values == 0), np.nan, outcome.values)
+    return replace(outcome, values=values, competing=(rival == 1) & (values == 0))
+
+
+def event_outcome(
+    table: pd.DataFrame, column: str, coding: Mapping[str, Any], *, time: str | None = None
+) -> Outcome:
+    """``table_outcome`` for a model of an event."""
+    outcome = table_outcome(table, column, coding, time=time)
+    if not outcome.traits.has_events:
+        raise DosevoxError(
+            f"Outcome '{column}' holds many different numbers, and an NTCP model needs an event.",
             fix="Set event_from to the lowest value that is an event, or use dv.fit_linear.",
         )
-    return read.values
+    return outcome
 
 
 def read_cohort(
-    table: Table,
-    outcome: str,
-    names: Sequence[str],
+    table: pd.DataFrame,
+    outcome: Outcome,
+    entries: Sequence[str],
     *,
     complete: bool,
-    coding: OutcomeCoding,
-    binary: bool = True,
+    coding: Mapping[str, Any] | None = None,
+    time: str = "",
     categorical: Collection[str] = (),
     units: Mapping[str, str] | None = None,
     centre: str | None = None,
     endpoint: str = "",
 ) -> CohortTable:
-    """Leave out and list those without an outcome and, if ``complete``, without a predictor."""
-    table = as_table(table)
-    y, outcome = outcome_values(table, outcome, coding, binary=binary), find_column(table, outcome)
-    predictors = describe_predictors(table, names, categorical, units)
-    if any(predictor.name == outcome for predictor in predictors):
-        raise DosevoxError(f"The outcome '{outcome}' is among the predictors.", fix="Remove it.")
-    design = design_matrix(table, predictors, extrapolate=True)
-    gaps = {outcome: np.isnan(y)}
+    """Leave out and list those without an outcome and, if ``complete``, without a predictor.
+
+    A predictor that has no value at all leaves nobody out.
+    """
+    coding, time = coding or {}, find_column(table, time) if has_column(table, time) else time
+    reserved = [outcome.name, time, coding.get("competing_column")]
+    knots = _forms(table, entries, reserved, centre)
+    categorical = matching_columns(table, categorical)
+    predictors = describe_predictors(table, list(knots), categorical, units)
+    columns = design_matrix(table, predictors, extrapolate=True)
+    gaps = {outcome.name: np.isnan(outcome.values)}
+    gaps |= {} if outcome.time is None else {time: np.isnan(outcome.time)}
     if complete:
-        gaps |= {p.name: design[p.terms].isna().any(axis=1).to_numpy() for p in predictors}
-    left_out, ids = np.any(list(gaps.values()), axis=0), row_names(table)
-    excluded = {
-        ids[row]: f"no value of {', '.join(name for name in gaps if gaps[name][row])}"
-        for row in np.flatnonzero(left_out)
-    }
-    rows = np.flatnonzero(~left_out)
-    if np.unique(y[rows]).size < 2:
+        lacking = {p.name: columns[p.terms].isna().any(axis=1).to_numpy() for p in predictors}
+        gaps |= {name: rows for name, rows in lacking.items() if not rows.all()}
+    known, excluded = complete_cases(ids := row_names(table), gaps)
+    rows, outcome = np.flatnonzero(known), outcome.take(known)
+    if not (outcome.values.any() if outcome.traits.timed else np.unique(outcome.values).size > 1):
         raise DosevoxError(
             f"Only {rows.size} patients have all values, and their outcomes don't differ.",
             fix=f"Fill in or leave out {quoted(name for name in gaps if gaps[name].any())}.",
         )
     if excluded:
-        predictors = describe_predictors(table.iloc[rows], names, categorical, units)
-        design = design_matrix(table.iloc[rows], predictors, extrapolate=True)
-    centres = None
-    if centre is not None:
-        centre = find_column(table, centre)
-        centres = centre_labels(table[centre].iloc[rows], np.array(ids)[rows])
-    endpoint = endpoint or endpoint_text(outcome, coding)
+        predictors = describe_predictors(table.iloc[rows], list(knots), categorical, units)
+        columns = design_matrix(table.iloc[rows], predictors, extrapolate=True)
+    transforms = {
+        p.name: fit_transform(p, columns, count)
+        for p in predictors
+        if (count := knots[p.name]) is not None
+    }
+    centre = centre and find_column(table, centre)
     return CohortTable(
-        outcome, endpoint, y[rows], predictors, design, rows, len(table), excluded, centre, centres
+        outcome=outcome,
+        endpoint=endpoint or endpoint_text(outcome.name, coding) + f" over {time}" * bool(time),
+        time_column=time,
+        predictors=predictors,
+        transforms=transforms,
+        columns=columns,
+        design=transformed(columns, transforms),
+        rows=rows,
+        ids=ids,
+        excluded=excluded,
+        centre_column=centre,
+        centres=centre_labels(table[centre].iloc[rows]) if centre else None,
     )
 
 
-def centre_labels(values: pd.Series, ids: Array) -> Array:
-    codes, labels = group_codes(values)
-    if (codes < 0).any():
+def _forms(
+    table: pd.DataFrame, entries: Sequence[str], outcome: Sequence[str | None], centre: str | None
+) -> dict[str, int | None]:
+    """By column, its knots as ``parse_predictor`` gives them."""
+    own = [find_column(table, name) for name in outcome if name and has_column(table, name)]
+    listed = matching_columns(table, entries, reserved=[*own, centre])
+    parsed, problems = [], list[Problem]()
+    for text in listed:
+        with gathering(problems):
+            parsed.append(parse_predictor(table, text))
+    raise_problems(problems)
+    if len(knots := dict(parsed)) < len(set(parsed)):
+        raise DosevoxError("A column is a predictor in two forms.", fix="Name each column once.")
+    if leaking := [name for name in own if name in knots]:
         raise DosevoxError(
-            f"Column '{values.name}' gives no centre for {quoted(ids[codes < 0])}.",
-            fix="Fill in each patient's centre.",
+            f"'{leaking[0]}' is part of the outcome, and is among the predictors.", fix="Remove it."
         )
-    return np.array(labels)[codes]
+    return knots
 
 
-def endpoint_text(outcome: str, coding: OutcomeCoding) -> str:
+def endpoint_text(outcome: str, coding: Mapping[str, Any]) -> str:
     if (lowest := coding.get("event_from")) is not None:
         return f"{outcome} of {label(lowest)} or more"
     events = coding.get("events", ())

@@ -25,6 +25,10 @@ def event_by_horizon(
     Returns
     -------
     1 or 0, and NaN for a patient who was censored before the horizon, whose fate is unknown.
+
+    Examples
+    --------
+    >>> dv.event_by_horizon([5, 30, 10], [1, 1, 0], 24)
     """
     outcome = read_outcome(np.asarray(event), time=np.asarray(time), allow_constant=True)
     if competing is None:

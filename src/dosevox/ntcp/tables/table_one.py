@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from dosevox.core.arrays import Array
+from dosevox.io.tables.files import as_table
 from dosevox.ntcp.models.model import Table
 from dosevox.ntcp.models.predictors import Predictor
 from dosevox.ntcp.tables.cohort_table import (
     CohortTable,
     OutcomeCoding,
+    event_outcome,
     read_cohort,
     warn_of_exclusions,
 )
@@ -34,10 +36,26 @@ def baseline_table(
     Numbers are given as mean ± SD; median [quartiles]. They get a t test if Shapiro and Wilk's test
     finds both groups normal (Welch's if Levene's finds the variances unequal), and otherwise Mann
     and Whitney's. Categories get the χ² test, or Fisher's if an expected count is under 5.
+
+    Parameters
+    ----------
+    table, outcome, categorical, **coding
+        As in ``fit_logistic``.
+    columns
+        The columns to describe.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per number or category, with the test and its p.
+
+    Examples
+    --------
+    >>> dv.baseline_table(table, outcome="toxicity", columns=["age", "sex"])
     """
-    cohort = read_cohort(
-        table, outcome, columns, complete=False, coding=coding, categorical=categorical
-    )
+    table = as_table(table)
+    read = event_outcome(table, outcome, coding)
+    cohort = read_cohort(table, read, columns, complete=False, categorical=categorical)
     warn_of_exclusions(cohort.excluded)
     return pd.DataFrame(baseline_rows(cohort, cohort.predictors))
 
@@ -45,7 +63,7 @@ def baseline_table(
 def baseline_rows(cohort: CohortTable, predictors: Sequence[Predictor]) -> list[dict[str, Any]]:
     rows = []
     for predictor in predictors:
-        coded = cohort.design[predictor.terms].to_numpy()
+        coded = cohort.columns[predictor.terms].to_numpy()
         known = ~np.isnan(coded).any(axis=1)
         coded, event = coded[known], cohort.y[known] == 1
         if levels := predictor.categories:

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from dosevox.core.arrays import Array
 from dosevox.ntcp.models.files import model_from_content
 from dosevox.ntcp.models.lkb import LkbModel
-from dosevox.ntcp.models.model import LogisticModel, RiskModel
+from dosevox.ntcp.models.model import LogisticModel, RegressionModel, RiskModel
 from dosevox.ntcp.models.predictors import Predictor
 from dosevox.report.blocks import Block, Chart, Note, Table, Text
 from dosevox.report.figures import BLUE, INK
@@ -39,19 +39,19 @@ class _Effect:
         return float(np.ptp(self.log_odds))
 
 
-def _effects(model: RiskModel) -> list[_Effect]:
+def _effects(model: RegressionModel) -> list[_Effect]:
     effects = []
     for predictor in model.predictors:
-        terms = [model.terms.get(name) for name in predictor.terms]
-        slopes = [term.estimate if term else 0.0 for term in terms]
-        if predictor.range:
-            values = np.linspace(*predictor.range, 101)
-            mean = values.mean() if terms[0] is None or terms[0].mean is None else terms[0].mean
-            effects.append(_Effect(predictor, values, slopes[0] * values, slopes[0] * mean))
-        else:
-            effects.append(
-                _Effect(predictor, np.array(predictor.categories), np.append(0, slopes), 0)
-            )
+        terms = [model.terms.get(name) for name in model.terms_of(predictor)]
+        slopes = np.array([term.estimate if term else 0.0 for term in terms])
+        if not predictor.range:
+            levels = np.array(predictor.categories)
+            effects.append(_Effect(predictor, levels, np.append(0, slopes), 0))
+            continue
+        values, change = np.linspace(*predictor.range, 101), model.transforms.get(predictor.name)
+        x = change.apply(predictor.name, values) if change else values[:, None]
+        means = [t.mean if t and t.mean is not None else x[50, k] for k, t in enumerate(terms)]
+        effects.append(_Effect(predictor, values, x @ slopes, slopes @ means))
     return effects
 
 
@@ -69,42 +69,51 @@ def model_blocks(
     effects = [effect for effect in _effects(model) if effect.span > 0]
     if not effects:
         return blocks
-    base = model.terms["intercept"].estimate + sum(effect.typical for effect in effects)
+    intercept = model.terms["intercept"].estimate if model.has_intercept else 0.0
+    base = intercept + sum(effect.typical for effect in effects)
     by_size = sorted(effects, key=lambda effect: -effect.span)
     numeric = [effect for effect in by_size if effect.predictor.range]
     groups = next((e for e in by_size if not e.predictor.range and e.values.size <= 5), None)
     typical = "mean" if any(term.mean is not None for term in model.terms.values()) else "mid-range"
     others = f" Other numbers are at their {typical}, and other categories at their reference."
     others *= len(effects) > 1
-    curves = [_curve(e, groups, base, prefix, others) for e in numeric[:_MOST_CURVES]]
+    curves = [_curve(model, e, groups, base, prefix, others) for e in numeric[:_MOST_CURVES]]
     if brief:
         return [*blocks, *curves[:1]]
-    blocks += [_forest(model, prefix), *curves]
+    blocks += [_forest(model, prefix), *curves] if model.ratio_title else curves
+    if not isinstance(model, RiskModel):
+        return blocks
     if len(numeric) > 1:
         blocks.append(_surface(numeric[0], numeric[1], base, prefix, others * (len(effects) > 2)))
     if len(effects) <= _MOST_SCALES and not model.centre_column:
-        blocks.append(_nomogram(model.terms["intercept"].estimate, effects, prefix))
+        blocks.append(_nomogram(intercept, effects, prefix))
     return blocks
 
 
-def _coefficient_table(model: RiskModel) -> Table:
-    owners = {term: predictor for predictor in model.predictors for term in predictor.terms}
+def _coefficient_table(model: RegressionModel) -> Table:
+    owners = {
+        term: predictor for predictor in model.predictors for term in model.terms_of(predictor)
+    }
     columns = {"estimate": "Estimate", "lower": "Lower", "upper": "Upper"}
     frame = model.coefficients.rename(columns=columns)
-    caption = "Parameters, with 95% profile-likelihood limits where there are any."
+    caption = "Parameters, with 95% limits where there are any."
+    if title := model.ratio_title:
+        ratios = model.ratios(title).drop(columns="p").reindex(frame.index)
+        frame[[title, f"{title[0]}R lower", f"{title[0]}R upper"]] = ratios.to_numpy()
+    if not isinstance(model, LkbModel):
+        frame.insert(0, "Meaning", [_meaning(model, owners.get(term)) for term in frame.index])
     if isinstance(model, LogisticModel):
-        ratios = model.odds_ratios.drop(columns="p")
-        frame[["Odds ratio", "OR lower", "OR upper"]] = ratios.reindex(frame.index).to_numpy()
-        frame.insert(0, "Meaning", [_meaning(owners.get(term)) for term in frame.index])
         caption += " NTCP = 1 / (1 + exp(−S)), where S is the sum of each estimate times its term."
     frame = frame.dropna(axis=1, how="all").rename_axis("Term").reset_index()
     return Table(frame, caption, {"p": p_value, "Estimate": lambda value: number(value, 4)})
 
 
-def _meaning(predictor: Predictor | None) -> str:
+def _meaning(model: RegressionModel, predictor: Predictor | None) -> str:
     if predictor is None:
         return ""
-    if predictor.range:
+    if change := model.transforms.get(predictor.name):
+        coding = "spline term: see its curve" if change.knots else "per factor of e"
+    elif predictor.range:
         coding = "per {}, from {:g} to {:g}".format(predictor.unit or "unit", *predictor.range)
     elif predictor.levels:
         coding = f"against {join_words([predictor.levels[0], *predictor.like_reference])}"
@@ -113,7 +122,7 @@ def _meaning(predictor: Predictor | None) -> str:
     return ", ".join(filter(None, [predictor.description, coding]))
 
 
-def _forest(model: RiskModel, prefix: str) -> Chart:
+def _forest(model: RegressionModel, prefix: str) -> Chart:
     numeric = {predictor.name for predictor in model.predictors if predictor.range}
     rows = {}
     for name, term in model.terms.items():
@@ -122,24 +131,32 @@ def _forest(model: RiskModel, prefix: str) -> Chart:
             label = f"{name}, per {number(step)}" if name in numeric else name
             log_ratios = step * numbers([term.estimate, term.lower, term.upper])
             rows[label] = np.exp(np.clip(log_ratios, -20, 20)).tolist()
-    caption = "Odds ratios with 95% limits: for a number, per standard deviation where it is known."
-    return forest_chart(rows, label="Odds ratio", name=f"{prefix}forest", caption=caption)
+    caption = f"{model.ratio_title}s with any 95% limits: for a number, per SD where it is known."
+    return forest_chart(rows, label=model.ratio_title, name=f"{prefix}forest", caption=caption)
 
 
-def _curve(effect: _Effect, groups: _Effect | None, base: float, prefix: str, others: str) -> Chart:
+def _curve(
+    model: RegressionModel,
+    effect: _Effect,
+    groups: _Effect | None,
+    base: float,
+    prefix: str,
+    others: str,
+) -> Chart:
     def draw(ax: "Axes") -> None:
         log_odds = base - effect.typical + effect.log_odds
         if groups is None:
-            ax.plot(effect.values, expit(log_odds))
+            ax.plot(effect.values, model.response(log_odds))
         else:
             for level, shift in zip(groups.values, groups.log_odds, strict=True):
                 label = short(f"{groups.predictor.name}: {level}")
-                ax.plot(effect.values, expit(log_odds + shift), label=label)
+                ax.plot(effect.values, model.response(log_odds + shift), label=label)
             ax.legend()
-        ax.set(xlabel=effect.predictor.label, ylabel="NTCP", ylim=(0, 1))
+        ax.set(xlabel=effect.predictor.label, ylabel=model.predicted_title)
+        ax.set_ylim((0, 1) if model.predicted_name == "ntcp" else None)
 
     name = effect.predictor.name
-    return Chart(f"{prefix}ntcp_{name}", f"NTCP against {name}.{others}", draw)
+    return Chart(f"{prefix}ntcp_{name}", f"{model.predicted_title} against {name}.{others}", draw)
 
 
 def _lkb_curve(model: LkbModel, prefix: str) -> Chart:

@@ -1,13 +1,18 @@
 """Whole reports, and single figures of them, for each kind of result."""
 
+from functools import singledispatch
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from dosevox.core.errors import DosevoxError
+from dosevox.core.values import column_key
+from dosevox.ntcp.comparison.result import Comparison
 from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.external.pooling import PooledValidation
 from dosevox.ntcp.external.validation import ExternalValidation
+from dosevox.ntcp.models.model import RegressionModel
+from dosevox.ntcp.survival.analysis import SurvivalAnalysis
 from dosevox.report.blocks import Chart, Section, walk
 from dosevox.report.figures import plot
 from dosevox.report.models.development import development_sections
@@ -15,42 +20,71 @@ from dosevox.report.models.external import pooled_sections, validation_sections
 from dosevox.report.models.model import model_blocks
 from dosevox.report.models.performance import patient_list
 from dosevox.report.page import write_page
+from dosevox.report.survival.comparison import comparison_sections
+from dosevox.report.survival.sections import survival_sections
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def _page(result: Any) -> tuple[str, str, list[Section]]:
-    """The title, subtitle and sections."""
-    if isinstance(result, Development):
-        listed = Section("Patients", patient_list(result.excluded, "left out"))
-        return (
-            "NTCP model",
-            result.model.endpoint,
-            [*development_sections(result.summary()), listed],
-        )
-    if isinstance(result, ExternalValidation):
-        lists = patient_list(result.excluded, "left out") + patient_list(
-            result.remarks, "with remarks"
-        )
-        sections = [*validation_sections(result.summary()), Section("Patients", lists)]
-        return "External validation", result.model.name or result.model.endpoint, sections
-    if isinstance(result, PooledValidation):
-        summary = result.summary()
-        return (
-            "Pooled validation",
-            summary["model"] or summary["endpoint"],
-            pooled_sections(summary),
-        )
-    return "NTCP model", result.name, [Section("Model", model_blocks(result.content()))]
+class _Page(NamedTuple):
+    title: str
+    subtitle: str
+    sections: list[Section]
 
 
-def write_report(result: Any, path: str | PathLike[str]) -> Path:
+@singledispatch
+def _page(result: object) -> _Page:
+    raise TypeError(f"{type(result).__name__} has no report")
+
+
+@_page.register
+def _model(model: RegressionModel) -> _Page:
+    return _Page("NTCP model", model.name, [Section("Model", model_blocks(model.content()))])
+
+
+@_page.register
+def _development(found: Development) -> _Page:
+    listed = Section("Patients", patient_list(found.excluded, "left out"))
+    return _Page(
+        "NTCP model", found.model.endpoint, [*development_sections(found.summary()), listed]
+    )
+
+
+@_page.register
+def _validation(found: ExternalValidation) -> _Page:
+    lists = patient_list(found.excluded, "left out") + patient_list(found.remarks, "with remarks")
+    sections = [*validation_sections(found.summary()), Section("Patients", lists)]
+    return _Page("External validation", found.model.name or found.model.endpoint, sections)
+
+
+@_page.register
+def _pooled(found: PooledValidation) -> _Page:
+    summary = found.summary()
+    subtitle = summary["model"] or summary["endpoint"]
+    return _Page("Pooled validation", subtitle, pooled_sections(summary))
+
+
+@_page.register
+def _survival(found: SurvivalAnalysis) -> _Page:
+    sections = survival_sections(found.summary(exact_curves=True))
+    return _Page(f"Survival analysis of {found.cohort.outcome.name}", "", sections)
+
+
+@_page.register
+def _comparison(found: Comparison) -> _Page:
+    return _Page(f"Models of {found.endpoint} compared", "", comparison_sections(found))
+
+
+def write_report(result: object, path: str | PathLike[str], figures: Path | None = None) -> Path:
     title, subtitle, sections = _page(result)
-    return write_page(path, title=title, subtitle=subtitle, sections=sections)
+    return write_page(path, title=title, subtitle=subtitle, sections=sections, figures=figures)
 
 
-def plot_figure(result: Any, figure: str, *, ax: Any = None) -> Any:
-    charts = {block.name: block for block in walk(_page(result)[2]) if isinstance(block, Chart)}
-    if figure not in charts:
-        raise DosevoxError(
-            f"There is no figure '{figure}'.", fix=f"Use one of: {', '.join(charts)}."
-        )
-    return plot(charts[figure], ax=ax)
+def plot_figure(result: object, figure: str, *, ax: "Axes | None" = None) -> "Axes":
+    charts = [block for block in walk(_page(result).sections) if isinstance(block, Chart)]
+    for chart in charts:
+        if column_key(chart.name) == column_key(figure):
+            return plot(chart, ax=ax)
+    names = ", ".join(chart.name.strip() for chart in charts)
+    raise DosevoxError(f"There is no figure '{figure}'.", fix=f"Use one of: {names}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dosevox.ntcp.fitting.cox_tables import WHOLE_MODEL
+from dosevox.ntcp.survival.hazard_ratios import WHOLE_MODEL
 from dosevox.report.blocks import Block, Bullets, Chart, Facts, Note, Section, Table, Text
 from dosevox.report.figures import BLUE, GREY
 from dosevox.report.models.charts import forest_chart

@@ -9,8 +9,10 @@ import pandas as pd
 
 from dosevox.core.arrays import Array
 from dosevox.io.summary import ModelSummary
+from dosevox.ntcp.development.develop import develop_on_folds
+from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.models.model import RegressionModel
-from dosevox.study.analysis import fits
+from dosevox.ntcp.survival.analysis import SurvivalAnalysis
 from dosevox.study.analysis.folds import Folds
 from dosevox.study.cohort.outcomes import OutcomeRows
 
@@ -43,30 +45,35 @@ class Modelling:
         selection: str = "none",
         n_jobs: int | None = 1,
     ) -> Validated:
-        if rows is None:
-            imputes = self.patients.kind == "binary" and selection != "none"
-            rows = self.complete_rows(predictors[[]] if imputes else predictors)
+        traits = self.patients.outcome.traits
+        selection = selection if traits.two_groups else "none"
+        if rows is None:  # A selection imputes.
+            rows = self.complete_rows(predictors if selection == "none" else predictors[[]])
         ids, names = np.array(self.patients.ids), list(predictors.columns)
-        data = fits.ModelData(
-            self.patients.subset(ids[rows].tolist()),
+        patients, folds = self.patients.subset(ids[rows].tolist()), self.folds.select(names, rows)
+        centre_folds = self.centre_folds and self.centre_folds.select(names, rows)
+        developed = develop_on_folds(
             predictors[rows].reset_index(drop=True),
-            self.folds.select(names, rows),
-            self.centre_folds and self.centre_folds.select(names, rows),
-            {name: unit for name, unit in self.units.items() if name in names},
+            patients.outcome,
+            folds=folds.numbers,
+            fold_features=folds.features,
+            selection=selection,
+            centres=patients.centres if centre_folds else None,
+            centre_features=centre_folds.features if centre_folds else None,
+            units={name: unit for name, unit in self.units.items() if name in names},
+            time_column=self.time_column,
+            centre_column=patients.centre_column,
+            seed=self.seed,
+            n_jobs=n_jobs,
         )
-        if self.time_column is not None:
-            model, scores = fits.cox(data, time_column=self.time_column)
-        elif self.patients.kind == "binary":
-            model, scores = fits.logistic(data, selection=selection, seed=self.seed, n_jobs=n_jobs)
-        else:
-            model, scores = fits.linear(data)
-        found = [own for own in data.folds.features if not own or any(map(_usable, own.values()))]
+        model = developed.model if developed.model.predictors else None
+        found = [own for own in folds.features if not own or any(map(_usable, own.values()))]
         summary: Any = {
             **dict.fromkeys(["auc_apparent", "auc_validated"]),
             **dict.fromkeys(["c_index_apparent", "c_index_validated"]),
             "folds_with_region": len(found),
-            "per_gy": _per_gy(model, names, ratio=self.patients.kind != "continuous"),
-            **scores,
+            "per_gy": _per_gy(model, names, ratio=traits.effect_is_ratio),
+            **_scores(developed),
         }
         return Validated(model, summary, ids[~rows].tolist())
 
@@ -79,6 +86,29 @@ class Modelling:
         for values in filter(_usable, columns):
             rows &= np.asarray(pd.notna(values))
         return rows
+
+
+def _scores(developed: Development) -> dict[str, Any]:
+    """A model's part of the summary."""
+    cohort, folds = developed.cohort, developed.cross_validation
+    traits, score = cohort.outcome.traits, cohort.outcome.traits.score
+    scores: dict[str, Any] = {f"{score}_validated": folds.score, "fold_scores": folds.fold_scores}
+    if traits.two_groups:
+        scores["roc_validated"] = folds.roc
+    if cohort.centres is not None:
+        scores["centres"] = {
+            f"{score}_within_centre": folds.within_centre,
+            f"{score}_leave_centre_out": developed.auc_leave_centre_out,
+        }
+    if not developed.model.predictors:
+        return scores
+    scores[f"{score}_apparent"] = developed.auc_apparent
+    if traits.two_groups:
+        scores["roc_apparent"] = developed.roc_apparent
+        scores["details"] = developed.summary(describe_cohort=len(cohort.predictors) > 1)
+    if traits.timed:
+        scores["details"] = SurvivalAnalysis(cohort, developed).summary()
+    return scores
 
 
 def _usable(values: Any) -> bool:

@@ -14,14 +14,18 @@ from scipy.special import chdtri, log_ndtr
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.io.tables.files import as_table
-from dosevox.ntcp.development.result import Development, Resampling, assess
-from dosevox.ntcp.fitting.dvh_matrix import DvhMatrix, Dvhs, read_dvhs
+from dosevox.ntcp.development.assess import Resampling, assess
+from dosevox.ntcp.development.result import Development
+from dosevox.ntcp.fitting.fitter import cohort_fields
+from dosevox.ntcp.models.dvh_matrix import DvhMatrix, Dvhs, read_dvhs
 from dosevox.ntcp.models.lkb import GEUD, LkbModel, probit_log_odds
 from dosevox.ntcp.models.model import Table, Term
+from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.resampling.learner import Learnt, Split
 from dosevox.ntcp.tables.cohort_table import (
     CohortTable,
     OutcomeCoding,
+    event_outcome,
     read_cohort,
     warn_of_exclusions,
 )
@@ -37,11 +41,11 @@ def fit_lkb(
     outcome: str,
     dvhs: Dvhs,
     n: float | None = None,
-    bootstraps: int = 1000,
-    folds: int = 5,
+    bootstraps: int = ResamplingOptions.bootstraps,
+    folds: int = ResamplingOptions.folds,
     centre: str | None = None,
     endpoint: str = "",
-    seed: int = 0,
+    seed: int = ResamplingOptions.seed,
     n_jobs: int | None = None,
     **coding: Unpack[OutcomeCoding],
 ) -> Development:
@@ -54,18 +58,27 @@ def fit_lkb(
         with patient_id, dose_gy and a cumulative volume_percent or volume_cc.
     n
         Fixes the volume effect: 1 is the mean dose. Otherwise it is fitted, from 0.02 to 4.
+    table, outcome, bootstraps, folds, centre, endpoint, seed, n_jobs, **coding
+        As in ``develop_model``.
 
-    The other parameters are those of ``develop_model``.
+    Returns
+    -------
+    Development
+        Its ``model`` is an ``LkbModel``.
+
+    Examples
+    --------
+    >>> dv.fit_lkb(table, outcome="toxicity", dvhs="dvhs.csv").model.coefficients
     """
     if n is not None and not _N_RANGE[0] <= n <= _N_RANGE[1]:
         raise DosevoxError(f"n is {n}.", fix="Give a value from {} to {}.".format(*_N_RANGE))
     plan, table = Resampling(bootstraps, folds, seed, n_jobs), as_table(table)
-    listed = read_dvhs(dvhs).for_rows(table)
+    listed, read = read_dvhs(dvhs).for_rows(table), event_outcome(table, outcome, coding)
 
     def cohort_at(volume_effect: float) -> CohortTable:
         rows = table.assign(**{GEUD: listed.geud(volume_effect)[:, 0]})
         return read_cohort(
-            rows, outcome, [GEUD], complete=True, coding=coding, centre=centre, endpoint=endpoint
+            rows, read, [GEUD], complete=True, coding=coding, centre=centre, endpoint=endpoint
         )
 
     cohort = cohort_at(1.0)
@@ -74,7 +87,7 @@ def fit_lkb(
     cohort = cohort_at(terms["n"].estimate)
     method = "Lyman-Kutcher-Burman model"
     model = LkbModel(
-        predictors=cohort.predictors, terms=terms, method=method, **cohort.model_fields()
+        predictors=cohort.predictors, terms=terms, method=method, **cohort_fields(cohort)
     )
     geuds = matrix.geud(n or _COARSE).T
 

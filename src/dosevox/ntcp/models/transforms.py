@@ -1,4 +1,4 @@
-"""Predictors that enter a Cox model by their logarithm or as a restricted cubic spline."""
+"""Predictors that enter a model by their logarithm or as a restricted cubic spline."""
 
 import re
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.io.records import Record
 from dosevox.io.tables.files import find_column, has_column
+from dosevox.ntcp.models.predictors import Predictor
 
 _CALL = re.compile(r"\s*(log|spline)\s*\((.+?)(?:,\s*(\d+)\s*)?\)\s*", re.IGNORECASE)
 # By the number of knots, Harrell's quantile for the first. The others are evenly spaced.
@@ -58,12 +59,23 @@ def parse_predictor(table: pd.DataFrame, text: str) -> tuple[str, int | None]:
     return find_column(table, call[2]), knots
 
 
-def fit_transform(name: str, values: Array, knots: int) -> Transform:
+def own_terms(predictor: Predictor, transforms: Mapping[str, Transform]) -> list[str]:
+    change = transforms.get(predictor.name)
+    return predictor.terms if change is None else change.terms(predictor.name)
+
+
+def fit_transform(predictor: Predictor, columns: pd.DataFrame, knots: int) -> Transform:
     """Place the knots at quantiles of the values."""
+    name = predictor.name
+    if predictor.categories:
+        raise DosevoxError(
+            f"'{name}' holds categories, which have no logarithm or spline.",
+            fix="Enter it as it is.",
+        )
     if not knots:
         return Transform()
     outer = _OUTER_QUANTILE[knots]
-    places = np.nanquantile(values, np.linspace(outer, 1 - outer, knots))
+    places = np.nanquantile(columns[name], np.linspace(outer, 1 - outer, knots))
     if not (np.diff(places) > 0).all():
         raise DosevoxError(
             f"'{name}' has too few different values for a spline with {knots} knots.",

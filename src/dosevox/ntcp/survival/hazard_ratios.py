@@ -12,7 +12,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.fitting.cox import wald_columns
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.predictors import Predictor
-from dosevox.ntcp.tables.survival_table import SurvivalTable
+from dosevox.ntcp.tables.cohort_table import CohortTable
 from dosevox.regression.cox import CoxFit, cox_regression
 from dosevox.regression.cox_diagnostics import proportional_hazards_statistics
 from dosevox.regression.cox_likelihood import Ties, risk_sets
@@ -31,7 +31,7 @@ class ModelTests:
     splines: dict[str, dict[str, Any]]
 
 
-def univariable(cohort: SurvivalTable, predictors: Iterable[Predictor], ties: Ties) -> pd.DataFrame:
+def univariable(cohort: CohortTable, predictors: Iterable[Predictor], ties: Ties) -> pd.DataFrame:
     """One model per predictor, on the patients who have its value. NaN where none can be fitted."""
     rows: list[list[Any]] = []
     for predictor in predictors:
@@ -52,11 +52,10 @@ def univariable(cohort: SurvivalTable, predictors: Iterable[Predictor], ties: Ti
     return pd.DataFrame(rows, columns=_COLUMNS).set_index("term")
 
 
-def model_tests(
-    cohort: SurvivalTable, model: CoxModel, x: Array, fit: CoxFit, ties: Ties
-) -> ModelTests:
-    """``x`` holds the values of the model's terms, on any scale."""
+def model_tests(cohort: CohortTable, model: CoxModel, x: Array, ties: Ties) -> ModelTests:
+    """``x`` holds the values of the model's terms."""
     names, time, event = list(model.terms), cohort.time, cohort.event
+    fit = cox_regression(x, time, event, ties=ties)
     places = {
         predictor.name: [names.index(t) for t in model.terms_of(predictor) if t in model.terms]
         for predictor in model.predictors
@@ -97,10 +96,10 @@ def _ratios(fit: CoxFit) -> Array:
 
 
 def _spline_effect(
-    cohort: SurvivalTable, name: str, names: list[str], own: list[int], fit: CoxFit
+    cohort: CohortTable, name: str, names: list[str], own: list[int], fit: CoxFit
 ) -> dict[str, Any]:
     change = cohort.transforms[name]
-    low, median, high = np.nanquantile(cohort.design[name], [0.025, 0.5, 0.975])
+    low, median, high = np.nanquantile(cohort.columns[name], [0.025, 0.5, 0.975])
     values = np.linspace(low, high, 60)
     used = [change.terms(name).index(names[k]) for k in own]
     contrast = (change.apply(name, values) - change.apply(name, np.array([median])))[:, used]

@@ -1,0 +1,38 @@
+"""Least squares, for a continuous outcome."""
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from dosevox.core.arrays import Array
+from dosevox.ntcp.estimation import Estimates
+from dosevox.ntcp.fitting.fitter import Fitter
+from dosevox.ntcp.models.model import LinearModel
+from dosevox.ntcp.pipeline import Training
+from dosevox.regression.logistic import standardised_design
+
+
+class Linear(Fitter):
+    """Its limits and p are Student's."""
+
+    model_type = LinearModel
+    method = "Least squares"
+
+    def fit(self, training: Training) -> Estimates:
+        estimates = self.inference(training.x, training)["estimate"]
+        return Estimates(estimates[0], estimates[1:])
+
+    def inference(self, x: Array, training: Training) -> dict[str, Array]:
+        y = training.y
+        x, to_units = standardised_design(x, y.size)
+        inverse, freedom = np.linalg.pinv(x), max(len(x) - x.shape[1], 1)
+        estimates = to_units @ inverse @ y
+        variance = ((y - x @ (inverse @ y)) ** 2).sum() / freedom
+        errors = np.sqrt(variance) * np.linalg.norm(to_units @ inverse, axis=1)
+        margin = stdtrit(freedom, 0.975) * errors
+        return {
+            "estimate": estimates,
+            "lower": estimates - margin,
+            "upper": estimates + margin,
+            "p": 2 * stdtr(freedom, -np.abs(estimates) / np.maximum(errors, 1e-150)),
+            "se": errors,
+        }

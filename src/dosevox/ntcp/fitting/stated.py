@@ -1,0 +1,166 @@
+"""Fits of a stated set of predictors."""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Unpack
+
+import pandas as pd
+
+from dosevox.clinical.outcome import Outcome
+from dosevox.io.tables.files import as_table
+from dosevox.ntcp.fitting.cox import Cox
+from dosevox.ntcp.fitting.fitter import Fitter, require_estimable
+from dosevox.ntcp.fitting.linear import Linear
+from dosevox.ntcp.fitting.logistic import Logistic
+from dosevox.ntcp.models.cox import CoxModel
+from dosevox.ntcp.models.model import LinearModel, LogisticModel, Table
+from dosevox.ntcp.options import SurvivalOptions
+from dosevox.ntcp.tables.cohort_table import (
+    EventCoding,
+    OutcomeCoding,
+    event_outcome,
+    read_cohort,
+    table_outcome,
+    warn_of_exclusions,
+)
+from dosevox.regression.cox_likelihood import Ties
+
+
+def fit_logistic(
+    table: Table,
+    *,
+    outcome: str,
+    predictors: Sequence[str],
+    firth: bool = True,
+    categorical: Collection[str] = (),
+    units: Mapping[str, str] | None = None,
+    endpoint: str = "",
+    **coding: Unpack[OutcomeCoding],
+) -> LogisticModel:
+    """Fit a logistic model, with profile-likelihood limits.
+
+    Patients who lack a value are left out, named in a warning and listed in ``model.excluded``.
+
+    Parameters
+    ----------
+    table
+        A DataFrame or a file, with one row per patient.
+    outcome, predictors
+        Names of columns. Columns of words are categorical, with the first in order as reference.
+    firth
+        Use Firth's penalty, with p from the penalised likelihood ratio. Otherwise p is Wald's, and
+        separation is refused.
+    categorical
+        Columns whose numbers are codes of categories.
+    units, endpoint
+        Each predictor's unit, and what counts as the event, for the model file.
+    **coding
+        What the outcome's values mean, such as ``event_from=2``.
+
+    Returns
+    -------
+    LogisticModel
+        With ``coefficients``, ``odds_ratios``, ``predict`` and ``save``.
+
+    Examples
+    --------
+    >>> dv.fit_logistic(table, outcome="toxicity", predictors=["heart_Dmean", "age"]).odds_ratios
+    """
+    table = as_table(table)
+    about = {"coding": coding, "categorical": categorical, "units": units, "endpoint": endpoint}
+    return _fit(Logistic(firth), table, event_outcome(table, outcome, coding), predictors, about)
+
+
+def fit_linear(
+    table: Table,
+    *,
+    outcome: str,
+    predictors: Sequence[str],
+    categorical: Collection[str] = (),
+    units: Mapping[str, str] | None = None,
+    endpoint: str = "",
+    **coding: Unpack[OutcomeCoding],
+) -> LinearModel:
+    """Fit a continuous outcome by least squares.
+
+    Parameters
+    ----------
+    table, outcome, predictors, categorical, units, endpoint, **coding
+        As in ``fit_logistic``.
+
+    Returns
+    -------
+    LinearModel
+        With Student's limits and p.
+
+    Examples
+    --------
+    >>> dv.fit_linear(table, outcome="weight_loss", predictors=["age", "log(gtv_cc)"]).coefficients
+    """
+    table = as_table(table)
+    scale = table_outcome(table, outcome, coding, continuous=True)
+    about = {"categorical": categorical, "units": units, "endpoint": endpoint}
+    return _fit(Linear(), table, scale, predictors, about)
+
+
+def fit_cox(
+    table: Table,
+    *,
+    time: str,
+    event: str,
+    predictors: Sequence[str],
+    ties: Ties = SurvivalOptions.ties,
+    categorical: Collection[str] = (),
+    units: Mapping[str, str] | None = None,
+    **coding: Unpack[EventCoding],
+) -> CoxModel:
+    """Fit a Cox model, with Wald's limits and p.
+
+    Patients who lack a value are left out, named in a warning and listed in ``model.excluded``.
+
+    Parameters
+    ----------
+    table
+        A DataFrame or a file, with one row per patient.
+    time, event
+        The columns of the time to the event or to the last follow-up, and of the event.
+    predictors
+        Names of columns, each of which may be written as "log(x)", "spline(x)" or "spline(x, 4)".
+    ties
+        "efron" or "breslow".
+    categorical, units
+        As in ``fit_logistic``.
+    **coding
+        What the event column's values mean, such as ``events=["dead"]``. A competing event is given
+        as ``competing=[2]`` or ``competing_column="died"``; the hazards are then cause-specific.
+
+    Returns
+    -------
+    CoxModel
+        With ``hazard_ratios``, and ``predict`` for the risk by a horizon.
+
+    Examples
+    --------
+    >>> model = dv.fit_cox(table, time="months", event="died", predictors=["spline(age)"])
+    >>> model.predict(table, horizon=24)
+    """
+    table, fitter = as_table(table), Cox(ties=SurvivalOptions(ties=ties).ties)
+    about = {"coding": coding, "time": time, "categorical": categorical, "units": units}
+    model = _fit(fitter, table, event_outcome(table, event, coding, time=time), predictors, about)
+    if any(term.se is None for term in model.terms.values()):
+        warnings.warn(model.notes[0], stacklevel=2)
+    return model
+
+
+def _fit(
+    fitter: Fitter,
+    table: pd.DataFrame,
+    outcome: Outcome,
+    predictors: Sequence[str],
+    about: Mapping[str, Any],
+) -> Any:
+    cohort = read_cohort(table, outcome, predictors, complete=True, **about)
+    require_estimable(cohort)
+    model = fitter.model(cohort.training(), cohort)
+    warn_of_exclusions(cohort.excluded)
+    return model
