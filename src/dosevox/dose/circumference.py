@@ -1,41 +1,56 @@
 """The dose that reaches all the way round a tubular organ, level by level."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.geometry.grid import Grid
+from dosevox.dose.metrics import at_least
 from dosevox.geometry.resampling import values_at
 from dosevox.geometry.volume import Volume
-from dosevox.structures.outlines import signed_area, trace
-from dosevox.structures.rasteriser import block_coverage
 from dosevox.structures.structure import Structure
 
 _STEP_MM = 0.5
-_MOST_PIXELS = 200
+_SPOKES = 72
 
 
-def ring_doses(dose: Volume, structure: Structure) -> tuple[Array, float]:
-    """The lowest dose on the outer outline in each thin axial level, and the levels' thickness.
+@dataclass(frozen=True, eq=False)
+class Rings:
+    """The lowest dose of each ring whose dose is wholly known, and the length it stands for."""
 
-    Levels that the structure skips are left out. A level is NaN if part of its dose is unknown.
-    """
-    if not structure.volume_cc:
-        return np.empty(0), _STEP_MM
-    lower, upper = bounds = structure.bounds_mm
-    size = upper - lower
-    pixel = max(_STEP_MM, size[:2].max() / _MOST_PIXELS)
-    thickness = size[2] / math.ceil(size[2] / _STEP_MM - 1e-3)
-    grid = Grid.covering(bounds, np.array([pixel, pixel, thickness + 1e-9]))
-    shares = block_coverage(structure.blocks(pixel / 2), grid)
-    rings = []
-    for level in range(grid.shape[2]):
-        if outer := [loop for loop in trace(shares[:, :, level]) if signed_area(loop) > 0]:
-            ring = np.concatenate(outer)
-            rings.append(grid.to_world(np.column_stack([ring, np.full(len(ring), level)])))
-    if not rings:
-        return np.empty(0), thickness
-    starts = np.cumsum([0, *map(len, rings[:-1])])
-    doses = values_at(dose.array, dose.grid, np.concatenate(rings))
-    return np.minimum.reduceat(doses, starts), thickness
+    lowest_gy: Array
+    lengths_mm: Array
+
+    @classmethod
+    def of(cls, doses_gy: Array, lengths_mm: Array) -> "Rings":
+        lowest = doses_gy.min(axis=1).astype(np.float64)
+        return cls(lowest[~np.isnan(lowest)], lengths_mm[~np.isnan(lowest)])
+
+    def highest_gy(self) -> float:
+        return float(self.lowest_gy.max()) if len(self.lowest_gy) else math.nan
+
+    def length_mm(self, dose_gy: float) -> float:
+        enclosed = self.lowest_gy >= at_least(dose_gy)
+        return float(self.lengths_mm[enclosed].sum()) if len(enclosed) else math.nan
+
+
+def wall_doses(dose: Volume, points_mm: Array) -> Array:
+    """The dose at a sheet of points; NaN where it, or the point, is unknown."""
+    return values_at(dose.array, dose.grid, points_mm.reshape(-1, 3)).reshape(points_mm.shape[:2])
+
+
+def axial_rings(dose: Volume, structure: Structure) -> Rings:
+    """Thin axial levels of the outer wall. Any shape will do: skipped levels are left out."""
+    from dosevox.structures.walls.rays import axial_cuts, reach_mm
+    from dosevox.structures.walls.solid import Solid
+
+    solid = Solid.of(structure)
+    bottom, top = solid.heights_mm
+    edges = np.linspace(bottom, top, math.ceil((top - bottom) / _STEP_MM - 1e-3) + 1)
+    cuts = axial_cuts(solid, (edges[1:] + edges[:-1]) / 2)
+    spokes = cuts.spokes(_SPOKES)
+    radii = reach_mm(solid, cuts.centres, spokes, outermost=True)
+    drawn = solid.shares_at(cuts.centres) >= 0.5
+    points = cuts.centres[:, None] + spokes * radii[..., None]
+    return Rings.of(wall_doses(dose, points[drawn]), np.diff(edges)[drawn])

@@ -11,15 +11,14 @@ from numpy.typing import ArrayLike
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
+from dosevox.dose.circumference import Rings, axial_rings
 from dosevox.dose.fractionation import PHYSICAL, DoseQuantity, checked_fractions
-from dosevox.dose.metrics import Metric, parse_metric
+from dosevox.dose.metrics import Metric, at_least, parse_metric
 from dosevox.dose.sampling import Samples, check_finite, sample_dose
 from dosevox.geometry.volume import Volume
 from dosevox.structures.structure import Structure
 
-# Float32 and DoseGridScaling store 20 Gy as 19.999999, which still counts towards V20Gy.
-_AT_LEAST = 1 - 1e-6
-_WELL_COVERED = 0.99
+WELL_COVERED = 0.99
 _MOST_BINS = 10_000_000
 
 
@@ -106,7 +105,7 @@ class DVH:
             return self.volume_cc
         if self.covered_share < (min_covered or 0):
             return math.nan
-        if min_covered is None and self.volume_cc and self.covered_share < _WELL_COVERED:
+        if min_covered is None and self.volume_cc and self.covered_share < WELL_COVERED:
             warnings.warn(
                 f"The dose is unknown in {self.uncovered_share:.0%} of '{self.name}', and "
                 f"{metric.name} describes only the rest.",
@@ -136,7 +135,7 @@ class DVH:
         highest = max(self.doses_gy[-1], 0) if len(self.doses_gy) else 0.0
         if not highest / _MOST_BINS < bin_gy < math.inf:
             raise DosevoxError(f"The bins are {bin_gy} Gy wide.", fix="Give a width such as 0.1.")
-        edges = np.arange(int(highest / _AT_LEAST / bin_gy) + 2) * bin_gy
+        edges = np.arange(int(highest / at_least(1) / bin_gy) + 2) * bin_gy
         volumes = self._cc_above(edges)
         return Curve(edges, volumes, self._percent(volumes))
 
@@ -159,15 +158,13 @@ class DVH:
         return np.append(self.volumes_cc[::-1].cumsum()[::-1], 0.0)
 
     @cached
-    def _rings(self) -> tuple[Array, float]:
-        from dosevox.dose.circumference import ring_doses
-
+    def _rings(self) -> Rings:
         if self.source is None:
             raise DosevoxError(
                 "A circumference metric needs the structure's shape.",
                 fix="Make the histogram with dvh(dose, structure).",
             )
-        return ring_doses(*self.source)
+        return axial_rings(*self.source)
 
     def _percent(self, volumes_cc: Array) -> Array:
         return volumes_cc / (self._hotter[0] or math.nan) * 100
@@ -175,7 +172,7 @@ class DVH:
     def _cc_above(self, doses_gy: ArrayLike) -> Array:
         doses = np.asarray(doses_gy, np.float64)
         return self._hotter[
-            np.searchsorted(self.doses_gy, np.where(doses > 0, doses * _AT_LEAST, -np.inf))
+            np.searchsorted(self.doses_gy, np.where(doses > 0, at_least(doses), -np.inf))
         ]
 
     def _dose_at(self, volume_cc: float) -> float:
@@ -217,13 +214,9 @@ class DVH:
                     fix="Take it from the histogram of the physical dose.",
                 )
             fractions = checked_fractions(self.fractions, metric.name)
-        rings, thickness_mm = self._rings
-        known = rings[~np.isnan(rings)].astype(np.float64) / fractions
-        if not len(known):
-            return math.nan
         if metric.unit == "Gy":
-            return known.max()
-        return np.count_nonzero(known >= metric.level * _AT_LEAST) * thickness_mm
+            return self._rings.highest_gy() / fractions
+        return self._rings.length_mm(metric.level * fractions)
 
 
 def dvh(

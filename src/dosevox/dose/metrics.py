@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 
 _NUMBER = r"(\d{1,9}(?:[.,]\d{1,9})?|\.\d{1,9})"
@@ -46,6 +48,11 @@ class Metric:
     @property
     def per_fraction(self) -> bool:
         return self.kind.endswith("_per_fraction")
+
+
+def at_least(doses_gy: ArrayLike) -> Array:
+    """The lowest values that count as these doses: files store 20 Gy as 19.999999."""
+    return np.asarray(doses_gy, np.float64) * (1 - 1e-6)
 
 
 def parse_metric(name: str) -> Metric:

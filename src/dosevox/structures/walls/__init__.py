@@ -1,0 +1,1 @@
+"""The wall of a hollow organ, unfolded into rows and columns."""
