@@ -8,6 +8,8 @@ from .dose.fractionation import sum_courses as sum_courses
 from .dose.histogram import DVH as DVH
 from .dose.histogram import PartialCoverageWarning as PartialCoverageWarning
 from .dose.histogram import dvh as dvh
+from .dose.surface import SurfaceMap as SurfaceMap
+from .dose.surface import surface_map as surface_map
 from .geometry.grid import Grid as Grid
 from .geometry.smoothing import smooth as smooth
 from .geometry.volume import Volume as Volume
@@ -99,6 +101,7 @@ from .study.review.review import Review as Review
 from .study.run import run_study as run_study
 from .study.settings.file import load_study as load_study
 from .study.settings.study import Study as Study
+from .synthetic.cohort import pelvis_cohort as pelvis_cohort
 from .synthetic.cohort import thorax_cohort as thorax_cohort
 
 __version__: str

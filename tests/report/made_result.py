@@ -6,10 +6,10 @@ import pandas as pd
 from dosevox import Grid, Volume
 from dosevox.results.study_result import StudyResult
 from dosevox.study.settings.stages import AnalysisSettings
-from dosevox.synthetic import thorax
+from dosevox.synthetic import shapes, thorax
 
 GRID = Grid.aligned((57, 41, 35), (6, 6, 8), (-168, -120, -136))
-POINTS = thorax.grid_points(GRID)
+POINTS = shapes.grid_points(GRID)
 # On the patient's left, behind and above the middle; less dose on the right, in front and below.
 PEAK_MM, TROUGH_MM = (78, 30, 24), (-72, -18, -32)
 METHODS = ("max_t", "tfce", "uncorrected")

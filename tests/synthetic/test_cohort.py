@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import dosevox as dv
+from dosevox.synthetic.shapes import grid_points
 from dosevox.synthetic.thorax import (
     PLANTED_CENTRE_MM,
     PLANTED_RADIUS_MM,
     Thorax,
-    grid_points,
     organ_depths,
     split,
 )
@@ -102,3 +102,17 @@ def test_tfce_finds_the_planted_region_whatever_the_seed(seed):
     )
     planted = np.linalg.norm(points - PLANTED_CENTRE_MM, axis=-1) <= PLANTED_RADIUS_MM
     assert test["tfce"].region[planted].mean() >= 0.5
+
+
+@pytest.mark.parametrize("degrees", [0, 90])
+def test_the_planted_patch_lies_on_the_rectal_wall(degrees):
+    cohort = dv.pelvis_cohort(3, patch_degrees=degrees)
+    for patient, planted_gy in zip(cohort, cohort.planted_dose_gy, strict=True):
+        patch, organs = cohort.planted(patient.id), patient.structures
+        sheet = dv.surface_map(
+            patient.dose, organs["rectum"], columns=36, length_mm=60, anchor=organs["prostate"]
+        )
+        apart = np.linalg.norm(sheet.points - patch.centroid_mm, axis=-1)
+        row, column = np.unravel_index(np.nanargmin(apart), apart.shape)
+        assert abs((column * 10 - degrees + 180) % 360 - 180) <= 15 and 24 <= row <= 36
+        assert dv.dvh(patient.dose, patch).metric("Dmean") == pytest.approx(planted_gy, abs=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.synthetic.thorax import Points
+from dosevox.synthetic.shapes import Points
 
 _BEAMS = 7
 _MARGIN_MM = 8.0

@@ -1,8 +1,9 @@
-"""A synthetic thorax cohort whose outcomes follow the dose to a known region of the left lung."""
+"""Synthetic cohorts whose outcomes follow the dose to a known region."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,28 +17,16 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
-from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
 from dosevox.io.files import write_text
 from dosevox.structures.structure import Structure
-from dosevox.synthetic import thorax
-from dosevox.synthetic.beams import Plan
-from dosevox.synthetic.thorax import PLANTED_CENTRE_MM, PLANTED_RADIUS_MM, Thorax
+from dosevox.synthetic.case import Case
+from dosevox.synthetic.chest_case import ChestCase
+from dosevox.synthetic.pelvis_case import PelvisCase
 
 _EVENT_SHARE = 0.4
 _FRACTIONS = 30
-_NOISE_HU = 8.0
 _MOST_PATIENTS = 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class _Case:
-    """All that one patient's images are made from."""
-
-    build: Thorax
-    plan: Plan
-    side: str
-    noise_seed: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +48,7 @@ class SyntheticCohort:
     table: pd.DataFrame
     planted_dose_gy: Array
     spacing_mm: float
-    _cases: Mapping[str, _Case]
+    _cases: Mapping[str, Case]
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -76,18 +65,13 @@ class SyntheticCohort:
 
     def patient(self, patient_id: str) -> Patient:
         """A patient's CT, dose and structures."""
-        ct, dose, masks = self._images(patient_id)
+        ct, dose, masks = self._case(patient_id).images(self.spacing_mm)
         structures = {name: Structure.from_mask(mask, name=name) for name, mask in masks.items()}
         return Patient(patient_id, ct, dose, structures, fractions=_FRACTIONS)
 
     def planted(self, patient_id: str) -> Structure:
         """The region that drives the outcomes, in this patient's own anatomy."""
-        build = self._case(patient_id).build
-        centre = build.from_drawn(np.array(PLANTED_CENTRE_MM))
-        grid = Grid.covering([centre - 2 * PLANTED_RADIUS_MM, centre + 2 * PLANTED_RADIUS_MM], 1.0)
-        drawn = build.to_drawn(thorax.grid_points(grid))
-        depth = thorax.depth_in_ellipsoid(drawn, PLANTED_CENTRE_MM, (PLANTED_RADIUS_MM,) * 3)
-        return Structure.from_mask(Volume(depth >= 0, grid), name="planted")
+        return self._case(patient_id).planted()
 
     def write(
         self,
@@ -119,7 +103,7 @@ class SyntheticCohort:
 
                 write_dicom(self.patient(patient_id), target)
                 return
-            ct, dose, masks = self._images(patient_id)
+            ct, dose, masks = self._case(patient_id).images(self.spacing_mm)
             Volume(ct.array.astype(np.int16), ct.grid).save(target / "ct.nii.gz")
             dose.save(target / "dose.nii.gz")
             for name, mask in masks.items():
@@ -132,42 +116,20 @@ class SyntheticCohort:
         return root / "study.toml"
 
     def _study(self, changes: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-        lungs = ["lung_left", "lung_right"]
         study: dict[str, dict[str, Any]] = {
             "cohort": {"patients": "patients", "table": "outcomes.csv", "id_column": "patient_id"},
             "outcome": {"column": "toxicity"},
-            "registration": {"structures": [*lungs, "heart"], "spacing_mm": self.spacing_mm},
-            "analysis": {"region": lungs},
+            **self._cases[self.ids[0]].study_sections(self.spacing_mm),
         }
         return study | {name: {**study.get(name, {}), **keys} for name, keys in changes.items()}
 
-    def _case(self, patient_id: str) -> _Case:
+    def _case(self, patient_id: str) -> Case:
         if patient_id not in self._cases:
             raise DosevoxError(
                 f"The cohort has no patient {patient_id!r}.",
                 fix=f"Give an id from {self.ids[0]} to {self.ids[-1]}.",
             )
         return self._cases[patient_id]
-
-    def _images(self, patient_id: str) -> tuple[Volume, Volume, dict[str, Volume]]:
-        case = self._case(patient_id)
-        grid = case.build.scan_grid(self.spacing_mm)
-        points = thorax.grid_points(grid)
-        drawn = case.build.to_drawn(points)
-        depths = thorax.organ_depths(drawn)
-        ct = thorax.paint_ct(drawn, depths, self.spacing_mm)
-        noise = np.random.default_rng(case.noise_seed).standard_normal(grid.shape, np.float32)
-        ct = np.rint(ct + _NOISE_HU * noise * (ct > -999))
-        plan = case.plan
-        depths["ptv"] = thorax.depth_in_ellipsoid(
-            points, tuple(plan.target_mm.tolist()), (plan.target_radius_mm,) * 3
-        )
-        # A thin organ must not slip between coarse voxels.
-        masks = {
-            name: Volume(depth >= min(0, depth.max() - self.spacing_mm / 2), grid)
-            for name, depth in depths.items()
-        }
-        return Volume(ct, grid), Volume(np.round(plan.dose_gy(points), 2), grid), masks
 
 
 def thorax_cohort(
@@ -187,7 +149,55 @@ def thorax_cohort(
         dose. The other outcomes scale with it, and 0 gives no effect at all.
     seed
         Of all random draws.
+
+    Returns
+    -------
+    SyntheticCohort
+
+    Examples
+    --------
+    >>> dv.run_study(dv.thorax_cohort(40).write("cohort"))
     """
+    return _draw_cohort(ChestCase.draw, patients, spacing_mm, effect, seed)
+
+
+def pelvis_cohort(
+    patients: int = 60,
+    *,
+    spacing_mm: float = 3.0,
+    effect: float = 5.0,
+    patch_degrees: float = 60.0,
+    seed: int = 0,
+) -> SyntheticCohort:
+    """Draw a cohort of pelves, whose rectums vary in filling, contoured length and bend.
+
+    Parameters
+    ----------
+    patients, spacing_mm, effect, seed
+        As for `thorax_cohort`. The planted region is a patch of rectal wall behind the prostate,
+        20 mm long and 70 degrees wide.
+    patch_degrees
+        Where the patch lies around the rectum: 0 is posterior, and 90 the patient's left.
+
+    Returns
+    -------
+    SyntheticCohort
+
+    Examples
+    --------
+    >>> dv.run_study(dv.pelvis_cohort(80).write("cohort"))
+    """
+    draw = partial(PelvisCase.draw, patch_degrees=patch_degrees)
+    return _draw_cohort(draw, patients, spacing_mm, effect, seed)
+
+
+def _draw_cohort(
+    draw_case: Callable[[np.random.Generator], Case],
+    patients: int,
+    spacing_mm: float,
+    effect: float,
+    seed: int,
+) -> SyntheticCohort:
     if not (2 <= patients <= _MOST_PATIENTS and 1 <= spacing_mm <= 16):
         raise DosevoxError(
             f"Cannot make {patients} patients with voxels of {spacing_mm} mm.",
@@ -199,32 +209,16 @@ def thorax_cohort(
             fix="Give a seed of 0 or more, and a finite effect.",
         )
     cases = {
-        f"P{number:03}": _draw_case(np.random.default_rng([seed, number]))
+        f"P{number:03}": draw_case(np.random.default_rng([seed, number]))
         for number in range(1, patients + 1)
     }
-    doses = _planted_doses(list(cases.values()))
+    doses = np.array([case.planted_dose_gy() for case in cases.values()])
     table = _draw_table(cases, doses, effect, np.random.default_rng([seed, 0]))
     return SyntheticCohort(table, doses, float(spacing_mm), cases)
 
 
-def _draw_case(rng: np.random.Generator) -> _Case:
-    build = Thorax.draw(rng)
-    left = rng.random() < 0.5
-    target = np.array([(1 if left else -1) * rng.uniform(5, 30), *rng.uniform([-5, -35], [30, 15])])
-    plan = Plan.draw(rng, build.from_drawn(target))
-    return _Case(build, plan, "left" if left else "right", int(rng.integers(2**32)))
-
-
-def _planted_doses(cases: list[_Case]) -> Array:
-    lattice = np.mgrid[-1:1:9j, -1:1:9j, -1:1:9j].reshape(3, -1).T
-    ball = PLANTED_CENTRE_MM + PLANTED_RADIUS_MM * lattice[np.linalg.norm(lattice, axis=1) <= 1]
-    return np.array(
-        [case.plan.dose_gy(thorax.split(case.build.from_drawn(ball))).mean() for case in cases]
-    )
-
-
 def _draw_table(
-    cases: Mapping[str, _Case], doses_gy: Array, effect: float, rng: np.random.Generator
+    cases: Mapping[str, Case], doses_gy: Array, effect: float, rng: np.random.Generator
 ) -> pd.DataFrame:
     size = len(cases)
     harm = effect * (doses_gy - doses_gy.mean()) / doses_gy.std()

@@ -7,9 +7,7 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.geometry.grid import Grid
-
-# Coordinates along the patient's left, posterior and superior, which broadcast together.
-Points = tuple[Array, Array, Array]
+from dosevox.synthetic.shapes import Points, depth_in_ellipsoid, grid_points, paint, split
 
 # In the drawn anatomy, whose origin lies between the lungs.
 PLANTED_CENTRE_MM = (78.0, 32.0, -22.0)
@@ -80,34 +78,6 @@ class Thorax:
         ]
 
 
-def split(points_mm: Array) -> Points:
-    return points_mm[..., 0], points_mm[..., 1], points_mm[..., 2]
-
-
-def grid_points(grid: Grid) -> Points:
-    """The voxel centres of an aligned grid."""
-    x, y, z = np.ix_(
-        *(
-            (origin + step * np.arange(size)).astype(np.float32)
-            for origin, step, size in zip(
-                grid.affine[:3, 3], grid.spacing_mm, grid.shape, strict=True
-            )
-        )
-    )
-    return x, y, z
-
-
-def depth_in_ellipsoid(
-    points: Points, centre: tuple[float, ...], radii: tuple[float, ...]
-) -> Array:
-    """Roughly the millimetres below the surface; negative outside. Two radii give a tube."""
-    squares = sum(
-        np.square((along - middle) / radius)
-        for along, middle, radius in zip(points, centre, radii, strict=False)
-    )
-    return (1 - np.sqrt(squares)) * min(radii)
-
-
 def organ_depths(drawn: Points) -> dict[str, Array]:
     """How deep each point lies in each organ."""
     x, _, z = drawn
@@ -163,10 +133,7 @@ def paint_ct(drawn: Points, organs: dict[str, Array], spacing_mm: float) -> Arra
         (trachea, -980),
         (lungs, -830 + 800 * _vessels()[nearest]),
     ]
-    ct = np.full(lungs.shape, -1000, np.float32)
-    for depth, hounsfield in layers:
-        ct += np.clip(0.5 + depth / spacing_mm, 0, 1) * (hounsfield - ct)
-    return ct
+    return paint(layers, spacing_mm)
 
 
 @functools.cache

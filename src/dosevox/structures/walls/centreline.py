@@ -76,7 +76,7 @@ def _section_centres(solid: Solid, line: Centreline) -> Array:
     half = _STATIONS // 2
     outwards = cuts.normals * np.repeat([-1, 1], half)[:, None]
     ahead = cuts.centres + outwards * max(0.3 * line.radius_mm, solid.voxel_mm / 2)
-    clear = (solid.shares_at(ahead[:, None] + 0.6 * radii[..., None] * spokes) >= 0.5).all(axis=1)
+    clear = solid.shares_at(ahead[:, None] + 0.6 * radii[..., None] * spokes).min(axis=1) >= 0.5
     clear[half - 3 : half + 3] = True
     return centres[clear.argmax() : _STATIONS - clear[::-1].argmax()]
 

@@ -68,7 +68,7 @@ def unfold(structure: Structure, layout: Layout, method: Unfolding | Literal["au
     fine = Layout(layout.rows * down, layout.columns * across, layout.length_mm, layout.anchor_mm)
     points, lengths = UNFOLDINGS[method](solid, fine)
     present = ~np.isnan(points[:, 0, 0])
-    areas = np.zeros(points.shape[:2])
+    areas: Array = np.zeros(points.shape[:2])
     areas[present] = np.linalg.norm(_cell_normals(points[present]), axis=2) / 100
     areas = np.roll(areas, across // 2, axis=1).reshape(layout.rows, down, layout.columns, across)
     kept = present[down // 2 :: down]
