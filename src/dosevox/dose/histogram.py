@@ -238,6 +238,15 @@ def dvh(
         The number of fractions, which only the per-fraction metrics need.
     quantity
         What ``dose`` already is. It labels the result and converts nothing.
+
+    Returns
+    -------
+    DVH
+        Its ``metric`` gives Dmean, D2cc, V20Gy and their like.
+
+    Examples
+    --------
+    >>> dv.dvh(patient.dose, patient.structures["heart"]).metric("V20Gy")
     """
     if not isinstance(dose, Volume) or not isinstance(structure, Structure):
         raise DosevoxError(
