@@ -22,6 +22,7 @@ class Patients(TypedDict):
 class OutcomeSummary(TypedDict):
     name: str
     column: str
+    label: NotRequired[str | None]  # The user's words for it.
     event_from: float | None
     kind: Kind
     events: int | None

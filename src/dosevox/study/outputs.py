@@ -135,6 +135,7 @@ def _outcome(job: Job, patients: OutcomeRows) -> OutcomeSummary:
     return OutcomeSummary(
         name=patients.name,
         column=patients.column,
+        label=job.study.all_outcomes[patients.name].label,
         event_from=job.study.all_outcomes[patients.name].event_from,
         kind=patients.kind,
         events=int(patients.values.sum()) if patients.outcome.traits.has_events else None,

@@ -11,6 +11,7 @@ from dosevox.core.gathering import gathering
 from dosevox.registration.quality.summary import auto_fwhm_mm
 from dosevox.report.study.document import write_report
 from dosevox.results.study_result import outcome_folder
+from dosevox.structures.names import is_organ
 from dosevox.study.analysis.folds import draw_folds
 from dosevox.study.analysis.job import Job
 from dosevox.study.anatomy.alignment import OutsideField
@@ -25,7 +26,7 @@ from dosevox.study.origin import registered_origin
 from dosevox.study.outputs import analyse_outcomes
 from dosevox.study.variants import compare_variants, other_engine, planned_variants
 
-_AUTO_FWHM = "the median modified Hausdorff distance between surfaces"
+_AUTO_FWHM = "the median modified Hausdorff distance between the surfaces of organs"
 
 
 def run_stages(
@@ -82,6 +83,11 @@ def _smoothing(run: Run, anatomy: CommonAnatomy) -> tuple[float, str]:
     if run.study.analysis.fwhm_mm != "auto":
         return run.study.analysis.fwhm_mm, "study file"
     scored = anatomy.registered.scored_table
-    guides = scored[scored.structure.isin(run.review.registration_structures)]
+    # Organs that guided were pulled onto each other, so their match flatters the rest.
+    others = scored[~scored.guided.astype(bool) & scored.structure.map(is_organ).astype(bool)]
+    source = "that did not guide the registration"
+    if not (width := auto_fwhm_mm(others)):
+        width = auto_fwhm_mm(scored[scored.structure.isin(run.review.registration_structures)])
+        source = "that guided the registration, for want of others"
     # Rounded, so that one more patient seldom changes every patient's smoothed dose.
-    return round(auto_fwhm_mm(guides), 1), _AUTO_FWHM
+    return round(width, 1), f"{_AUTO_FWHM} {source}"

@@ -12,7 +12,7 @@ import pandas as pd
 from dosevox.geometry.volume import Volume
 from dosevox.registration.deformation import Deformation
 from dosevox.study.analysis.finding import Finding
-from dosevox.study.analysis.search import find_regions, prepared_doses, sought_region
+from dosevox.study.analysis.search import find_regions, sought_region
 from dosevox.study.anatomy.alignment import DEFORMATIONS
 from dosevox.study.anatomy.common import CommonAnatomy, common_anatomy
 from dosevox.study.anatomy.matrix import build_matrix
@@ -84,7 +84,6 @@ def _compare(
     ids = [id for id in search.patients.ids if id not in anatomy.registered.failed]
     task = partial(find_regions, replace(search, matrix=matrix).repeated(only=method))
     (found,) = run.workers.map_threaded(task, [ids], f"Other {variant.change}")
-    prepared_doses.release()
     shutil.rmtree(matrix.dose_file.parent, ignore_errors=True)
     if found.untestable:
         return _failed("The patients who passed the quality gate allow no test.")

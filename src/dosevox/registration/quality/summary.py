@@ -42,7 +42,7 @@ def summarise_scores(table: pd.DataFrame) -> pd.DataFrame:
 def auto_fwhm_mm(table: pd.DataFrame) -> float:
     """The median over patients and structures of the surface distance after registration.
 
-    Pass the rows of the registration structures. With no rows, there is no smoothing.
+    With no rows, there is no smoothing.
     """
     distances = table.reindex(columns=[f"{AUTO_FWHM_SCORE}_after"]).dropna().to_numpy(float)
     return float(np.median(distances)) if distances.size else 0.0

@@ -120,6 +120,8 @@ def kind(summary: Summary) -> OutcomeKind:
 
 
 def outcome(summary: Summary) -> str:
+    if label := summary["outcome"].get("label"):
+        return f"“{label}”"
     column, grade = summary["outcome"]["column"], summary["outcome"]["event_from"]
     return f"“{column}”" if grade is None else f"“{column}” of {grade:g} or more"
 

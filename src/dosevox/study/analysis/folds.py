@@ -59,7 +59,8 @@ def search_folds(
         return Folds(numbers, [nothing for _ in np.unique(numbers)])
     training = [[ids[row] for row in rows] for rows in training_rows(numbers)]
     task = partial(_fold_doses, search.repeated(), np.packbits(covered))
-    features, reasons = zip(*workers.map_threaded(task, training, description), strict=True)
+    found = workers.map_threaded(task, training, description, task_bytes=search.task_bytes)
+    features, reasons = zip(*found, strict=True)
     return Folds(numbers, features, list(filter(None, reasons)))
 
 

@@ -1,5 +1,6 @@
 """The search for regions among a set of patients, in pieces that are cached and spread."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -22,7 +23,9 @@ from dosevox.study.execution.workers import Latest, Workers
 from dosevox.study.settings.stages import AnalysisSettings
 
 # A multiple of the engine's batches, so that threads finish a block together.
-_BLOCK_PERMUTATIONS = 480
+_BLOCK_PERMUTATIONS, _LEAST_BLOCK = 480, 12
+# A search's own memory, for each voxel of the grid. The doses are mapped, and shared.
+_SEARCH_BYTES = 400
 
 prepared_doses: Latest[Prepared] = Latest()
 
@@ -55,42 +58,50 @@ class Search:
             settings = settings.model_copy(update={"methods": (only,)})
         return replace(self, settings=settings)
 
-    def prepared(self, n_jobs: int | None) -> Prepared:
-        def build() -> Prepared:
-            return prepare(
-                self.matrix.open(),
-                plan_test(self.patients, self.settings)[0],
-                mask=self.matrix.mask,
-                rows=self.matrix.rows_of(self.patients.ids),
-                min_coverage=self.settings.min_coverage,
-                n_jobs=n_jobs,
-            )
+    @property
+    def task_bytes(self) -> int:
+        return _SEARCH_BYTES * self.matrix.grid.size
 
-        return prepared_doses.get(self.data_key, build)
+    def prepare(self, n_jobs: int | None) -> Prepared:
+        return prepare(
+            self.matrix.open(),
+            plan_test(self.patients, self.settings)[0],
+            mask=self.matrix.mask,
+            rows=self.matrix.rows_of(self.patients.ids),
+            min_coverage=self.settings.min_coverage,
+            n_jobs=n_jobs,
+        )
+
+    def prepared(self, n_jobs: int | None) -> Prepared:
+        """As `prepare`, but once for all of this process's tasks."""
+        return prepared_doses.get(self.data_key, partial(self.prepare, n_jobs))
 
 
 def run_test(search: Search, workers: Workers, n_jobs: int | None) -> PermutationTest:
     shuffles = plan_test(search.patients, search.settings)[1]
-    starts = range(0, shuffles.count, _BLOCK_PERMUTATIONS)
+    share = math.ceil(shuffles.count / workers.processes / _LEAST_BLOCK) * _LEAST_BLOCK
+    size, numbers = min(share, _BLOCK_PERMUTATIONS), range(shuffles.count)
     task = partial(_block, search, search.key, shuffles)
-    blocks = list(workers.map_threaded(task, starts, "Permuting"))
+    parts = [numbers[start : start + size] for start in numbers[::size]]
+    blocks = list(workers.map_threaded(task, parts, "Permuting"))
     maxima = {method: np.concatenate([block[method] for block in blocks]) for method in blocks[0]}
     return conclude(search.prepared(n_jobs), shuffles, search.options, maxima)
 
 
 def _block(
-    search: Search, key: str, shuffles: Shuffles, start: int, n_jobs: int
+    search: Search, key: str, shuffles: Shuffles, numbers: range, n_jobs: int
 ) -> dict[str, Array]:
     def compute() -> Entry:
-        stop = min(start + _BLOCK_PERMUTATIONS, shuffles.count)
         prepared = search.prepared(n_jobs)
         return Entry(
             arrays=null_maxima(
-                prepared, shuffles, search.options, start=start, stop=stop, n_jobs=n_jobs
+                prepared, shuffles, search.options, numbers.start, numbers.stop, n_jobs=n_jobs
             )
         )
 
-    return dict(search.cache.fetch("permutations", f"{key}-{start}", compute).arrays)
+    return dict(
+        search.cache.fetch("permutations", f"{key}-{numbers.start}-{numbers.stop}", compute).arrays
+    )
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,7 @@ def find_regions(search: Search, ids: Sequence[str] | None, n_jobs: int) -> Foun
         return Found(shape, Entry({"untestable": error.problems[0].cause}))
 
     def compute() -> Entry:
-        prepared, options = search.prepared(n_jobs), search.options
+        prepared, options = search.prepare(n_jobs), search.options
         maxima = null_maxima(prepared, shuffles, options, n_jobs=n_jobs)
         test = conclude(prepared, shuffles, options, maxima)
         return Entry(

@@ -10,6 +10,7 @@ import pandas as pd
 from dosevox.clinical.covariates import code_covariates, coding_of, group_codes
 from dosevox.clinical.kinds import Kind
 from dosevox.clinical.outcome import Outcome, read_outcome
+from dosevox.clinical.outcome_coding import OutcomeCoding
 from dosevox.clinical.rows import centre_labels, complete_cases, missing_cells
 from dosevox.clinical.unknown_codes import CUSTOMARY_CODES, suspected_codes
 from dosevox.core.arrays import Array
@@ -152,7 +153,7 @@ def outcome_rows(
 
 def _read(settings: OutcomeSettings, study: Study, table: pd.DataFrame) -> Outcome:
     column, *time = find_columns(table, filter(None, [settings.column, settings.time_column]))
-    keywords = settings.model_dump(exclude={"column", "time_column", "covariates"})
+    keywords = settings.model_dump(include=set(OutcomeCoding.declared()))
     keywords["real_values"] += _real_values(column, study)
     if time:
         _refuse_codes(table[time[0]], study)

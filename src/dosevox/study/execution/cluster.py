@@ -81,16 +81,24 @@ class Cluster(Workers):
         *,
         task_bytes: int = 0,
     ) -> Iterator[Result]:
-        threads = max(sum(self.client.nthreads().values()), 1)
-        size = min(len(items) // (_TASKS_PER_THREAD * threads) + 1, _MOST_PER_TASK)
+        size = min(len(items) // (_TASKS_PER_THREAD * self.processes) + 1, _MOST_PER_TASK)
         batches = [items[first : first + size] for first in range(0, len(items), size)]
         done = ordered_map(self, partial(_each, task), batches, ahead=_TASKS_AHEAD)
         return track(chain.from_iterable(done), description, total=len(items))
 
     def map_threaded(
-        self, task: Callable[[Item, int], Result], items: Sequence[Item], description: str
+        self,
+        task: Callable[[Item, int], Result],
+        items: Sequence[Item],
+        description: str,
+        *,
+        task_bytes: int = 0,
     ) -> Iterator[Result]:
         return self.map(partial(_on_one_thread, task), items, description)
+
+    @property
+    def processes(self) -> int:
+        return max(int(sum(self.client.nthreads().values())), 1)
 
     def submit(self, task: Callable[..., Any], /, *arguments: Any) -> Any:
         work = partial(task, *arguments)  # Keeps Dask from looking inside the arguments.

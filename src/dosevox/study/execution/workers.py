@@ -27,12 +27,29 @@ class Workers:
         return track(results, description, total=len(items))
 
     def map_threaded(
-        self, task: Callable[[Item, int], Result], items: Sequence[Item], description: str
+        self,
+        task: Callable[[Item, int], Result],
+        items: Sequence[Item],
+        description: str,
+        *,
+        task_bytes: int = 0,
     ) -> Iterator[Result]:
-        """Run tasks that each hold a dose matrix. They are told how many threads they may use."""
-        # One after another, so that memory holds one prepared matrix however many cores there are.
-        results = (task(item, worker_count(self._n_jobs)) for item in items)
+        """Run tasks that each map a dose matrix. They are told how many threads they may use.
+
+        They run one after another or, if their memory is stated, side by side as far as it allows.
+        """
+        cores = worker_count(self._n_jobs)
+        at_once = min(worker_count(None, task_bytes), cores, len(items)) if task_bytes else 1
+        if at_once > 1:
+            results = thread_map(lambda item: task(item, cores // at_once), items, n_jobs=at_once)
+        else:
+            results = (task(item, cores) for item in items)
         return track(results, description, total=len(items))
+
+    @property
+    def processes(self) -> int:
+        """How many tasks it takes to keep all cores busy, if each task may use threads."""
+        return 1
 
 
 def for_each_patient(

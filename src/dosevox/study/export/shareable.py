@@ -36,7 +36,7 @@ _TABLES = {
     "variants": "change value volume_cc global_p dice",
 }
 _SETTINGS = {
-    "outcome": "column time_column event_from continuous covariates",
+    "outcome": "column label time_column event_from continuous covariates",
     "dose": "quantity alpha_beta_gy",
     "registration": "structures guide spacing_mm engine open_ended template",
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "

@@ -44,7 +44,9 @@ def power(job: Job, finding: Finding, planted: Array) -> Check:
         risk = risks(sought_sign(finding.test) * np.log(odds_ratio) * z, share)
         outcomes = list(rng.random((settings.power_simulations, len(z))) < risk)
         label = f"Planting odds ratio {odds_ratio:g}"
-        searches = job.workers.map_threaded(partial(_simulate, search), outcomes, label)
+        searches = job.workers.map_threaded(
+            partial(_simulate, search), outcomes, label, task_bytes=search.task_bytes
+        )
         hits = [_precision(f, settings.method, planted, search.matrix.grid) for f in searches]
         effects.append({"odds_ratio_per_sd": odds_ratio, **_summarise(hits)})
     summary = {"structure": settings.power_structure, "simulations": settings.power_simulations}

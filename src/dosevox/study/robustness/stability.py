@@ -28,7 +28,9 @@ def stability(job: Job, finding: Finding) -> Check:
 
     task = partial(find_regions, search.repeated(only=settings.method))
     selected, with_region = np.zeros(search.matrix.grid.shape, np.float32), 0
-    for found in job.workers.map_threaded(task, cohorts, "Resampling the cohort"):
+    for found in job.workers.map_threaded(
+        task, cohorts, "Resampling the cohort", task_bytes=search.task_bytes
+    ):
         region = found.region(settings.method)
         selected += region
         with_region += bool(region.any())

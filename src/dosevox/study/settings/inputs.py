@@ -100,6 +100,8 @@ class OutcomeSettings(_CodingKeys):
 
     column: str
     """The outcome's column."""
+    label: str | None = None
+    """What reports and models call it, such as "Xerostomia, grade 2 or more"."""
     time_column: str | None = None
     """The time to the event or to censoring. ``column`` then marks the events."""
     covariates: Names | None = None

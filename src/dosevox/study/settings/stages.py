@@ -58,7 +58,7 @@ class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     methods: tuple[Method, ...] = STANDARD_METHODS
     """Corrections beyond max_t, tfce and uncorrected, which always run."""
     fwhm_mm: Width | Literal["auto"] = "auto"
-    """The smoothing of the dose. "auto" follows the registration's accuracy."""
+    """The smoothing of the dose. "auto" follows the match of organs that did not guide."""
     folds: int = Field(5, ge=2, le=100)
     """Folds of the cross-validation, each of which repeats the region search."""
     search_permutations: int = Field(1000, ge=1, le=MOST_PERMUTATIONS)
