@@ -28,6 +28,10 @@ class OutcomeSummary(TypedDict):
     events: int | None
     covariates: list[str]
     strata: str | None
+    # Times to event only.
+    time_column: NotRequired[str]
+    median_follow_up: NotRequired[float | None]
+    competing_events: NotRequired[int]
 
 
 class TemplateSummary(TypedDict):
@@ -63,6 +67,7 @@ class AnalysisSummary(TypedDict):
     permutations: int
     enumerated: bool
     folds: int
+    repeats: NotRequired[int]  # Of the whole cross-validation.
     search_permutations: int
     effect_map: str  # The name of the map that a clinician reads first.
 
@@ -102,6 +107,14 @@ class ModelSummary(TypedDict):
     auc_validated: float | None
     c_index_apparent: float | None
     c_index_validated: float | None
+    # 95% intervals, as [lower, upper].
+    auc_validated_ci: NotRequired[list[float] | None]
+    c_index_validated_ci: NotRequired[list[float] | None]
+    calibration_slope_validated: NotRequired[float | None]
+    brier_validated: NotRequired[float | None]
+    # The validated score, less that of the whole region's model in the same patients and folds.
+    gain_validated: NotRequired[float | None]
+    gain_validated_ci: NotRequired[list[float] | None]
     fold_scores: list[float]
     folds_with_region: int
     # The odds ratio, hazard ratio or slope per Gy: estimate, lower, upper, p.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dosevox.clinical.kinds import outcome_kind
@@ -20,6 +21,7 @@ from dosevox.io.summary import (
     RegistrationSummary,
     Summary,
 )
+from dosevox.regression.survival_curves import median_follow_up
 from dosevox.report.study.terms import laterality, mirrored, structure_title
 from dosevox.results.study_result import StudyResult
 from dosevox.study.analysis.coverage import covered_region
@@ -132,7 +134,7 @@ def _patients(job: Job, analysis: Analysis, models: Mapping[str, Validated]) -> 
 
 
 def _outcome(job: Job, patients: OutcomeRows) -> OutcomeSummary:
-    return OutcomeSummary(
+    summary = OutcomeSummary(
         name=patients.name,
         column=patients.column,
         label=job.study.all_outcomes[patients.name].label,
@@ -142,6 +144,13 @@ def _outcome(job: Job, patients: OutcomeRows) -> OutcomeSummary:
         covariates=list(patients.covariate_columns),
         strata=patients.strata_column,
     )
+    if patients.time is not None:
+        competing = patients.competing
+        summary["time_column"] = job.study.all_outcomes[patients.name].time_column or ""
+        summary["competing_events"] = 0 if competing is None else int(competing.sum())
+        ended = patients.values if competing is None else np.maximum(patients.values, competing)
+        summary["median_follow_up"] = median_follow_up(patients.time, ended)
+    return summary
 
 
 def _registration(origin: Origin, everyone: OutcomeRows) -> RegistrationSummary | None:

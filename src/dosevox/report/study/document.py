@@ -30,6 +30,7 @@ from dosevox.report.study.robustness import robustness_blocks
 from dosevox.report.study.significance import map_blocks, permutation_blocks
 from dosevox.report.study.slices import Scene
 from dosevox.report.study.terms import MAIN_METHOD
+from dosevox.report.study.verdicts import headline
 from dosevox.report.study.viewer import viewer_blocks
 from dosevox.report.wording import count, fixed, number, p_value
 from dosevox.results.study_result import REPORT_FILE, StudyResult, outcome_folder
@@ -88,9 +89,9 @@ def evidence_sections(scene: Scene) -> list[Section]:
 
 
 def finding_blocks(summary: Summary) -> list[Block]:
-    method, score = terms.title(MAIN_METHOD), terms.score_title(summary)
+    method = terms.title(MAIN_METHOD)
     patients, volume = summary["patients"], summary["regions"][MAIN_METHOD]["volume_cc"]
-    region, whole = (terms.scores(summary, name)[0] for name in (MAIN_METHOD, WHOLE_REGION))
+    region, whole = (headline(summary, name) for name in (MAIN_METHOD, WHOLE_REGION))
     facts = [
         (
             "Patients analysed",
@@ -98,14 +99,8 @@ def finding_blocks(summary: Summary) -> list[Block]:
         ),
         (f"{method} region of more dose", f"{number(volume)} cc" if volume else "Not found"),
         (f"Corrected p, {method}", p_value(terms.region_p(summary, MAIN_METHOD))),
-        (
-            f"Validated {score}, region",
-            fixed(region if volume else None),
-        ),
-        (
-            f"Validated {score}, whole analysis region",
-            fixed(whole),
-        ),
+        (f"Validated {region.title}, region", str(region) if volume else fixed(None)),
+        (f"Validated {whole.title}, whole analysis region", str(whole)),
     ]
     blocks: list[Block] = [*map(Text, finding_paragraphs(summary))]
     if notice := gate_notice(summary):

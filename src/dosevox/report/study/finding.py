@@ -1,11 +1,13 @@
 """What a study found, in plain words."""
 
+import re
 import textwrap
 
-from dosevox.io.summary import WHOLE_REGION, RegionSummary, Summary
+from dosevox.io.summary import RegionSummary, Summary
 from dosevox.report.study import terms
 from dosevox.report.study.terms import MAIN_METHOD
-from dosevox.report.wording import count, fixed, join_words, number, p_equals, percent
+from dosevox.report.study.verdicts import prediction_paragraph
+from dosevox.report.wording import count, join_words, number, p_equals, percent
 from dosevox.structures.names import is_body, is_organ
 
 NOT_A_CAUSE = (
@@ -27,18 +29,20 @@ def finding_text(summary: Summary) -> str:
 
 def finding_paragraphs(summary: Summary) -> list[str]:
     """Where the region lies, how well it predicts, and who was analysed."""
+    parts = [_where, _less_dose, _other_tests, _unadjusted]
     return [
-        " ".join(filter(None, [_where(summary), _less_dose(summary), _other_tests(summary)])),
-        _prediction(summary),
+        " ".join(filter(None, (part(summary) for part in parts))),
+        prediction_paragraph(summary),
         _who(summary),
     ]
 
 
 def caveat(summary: Summary) -> str:
-    corrected = [method for method in summary["tests"] if method != "uncorrected"]
-    regions = [summary["regions"][method] for method in corrected]
-    found = any(region["volume_cc"] or region["less_dose_volume_cc"] for region in regions)
-    return NOT_A_CAUSE if found else f"{_NO_PROOF} Nor would an association show a cause."
+    return (
+        NOT_A_CAUSE
+        if _any_found(summary)
+        else f"{_NO_PROOF} Nor would an association show a cause."
+    )
 
 
 def gate_notice(summary: Summary) -> str:
@@ -153,17 +157,17 @@ def _other_tests(summary: Summary) -> str:
     return text
 
 
-def _prediction(summary: Summary) -> str:
-    score = terms.score_title(summary)
-    validated, apparent = terms.scores(summary, MAIN_METHOD)
-    whole, _ = terms.scores(summary, WHOLE_REGION)
-    organ = f"mean dose to the whole analysis region ({terms.analysis_region(summary)})"
-    if whole is None:
-        return "The cohort is too small to validate a model."
-    if apparent is None or validated is None:
-        verdict = "predicts" if whole > 0.5 else "predicts no better than chance,"
-        return f"The {organ} {verdict} with a validated {score} of {fixed(whole)}."
-    return (
-        f"The region's mean dose predicts with a validated {score} of {fixed(validated)} "
-        f"(apparent: {fixed(apparent)}), against a validated {fixed(whole)} for the {organ}."
-    )
+def _unadjusted(summary: Summary) -> str:
+    """Larger targets bring more dose nearly everywhere, and often more risk of their own."""
+    if not _any_found(summary):
+        return ""
+    covariates = summary["outcome"]["covariates"]
+    if any(re.search(r"vol|size|diameter|(?<![a-z])cc|[gcpi]tv", c.casefold()) for c in covariates):
+        return ""
+    lead = "This is" if covariates else "This finding is unadjusted. Above all, it is"
+    return f"{lead} not adjusted for the target's volume, which may raise both dose and risk."
+
+
+def _any_found(summary: Summary) -> bool:
+    regions = [summary["regions"][name] for name in summary["tests"] if name != "uncorrected"]
+    return any(region["volume_cc"] or region["less_dose_volume_cc"] for region in regions)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dosevox.inference.methods import METHODS
-from dosevox.io.summary import COMBINED, Summary
+from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
 from dosevox.registration.options import FIELD_MARGIN_MM
 from dosevox.report.blocks import Block, Bullets, Heading, Text
 from dosevox.report.study import terms
@@ -40,10 +40,21 @@ def _cohort(summary: Summary, cite: Citations) -> Iterator[str]:
     patients, outcome = summary["patients"], summary["outcome"]
     version = summary["versions"]["dosevox"]
     yield f"A voxel-based analysis {cite('voxel_based')} was carried out with dosevox {version}."
-    yield f"The outcome, “{outcome['column']}”, was {terms.kind(summary).description}."
+    name = outcome.get("label") or outcome["column"]
+    yield f"The outcome, “{name}”, was {terms.kind(summary).description}."
     if (grade := outcome["event_from"]) is not None:
         yield f"A value of {grade:g} or more was an event."
     yield f"It was analysed in {terms.analysed(summary)}."
+    if (follow_up := outcome.get("median_follow_up")) is not None:
+        yield (
+            f"The median follow-up, by the reverse Kaplan-Meier method, was {number(follow_up)} "
+            f"(in the unit of “{outcome.get('time_column')}”)."
+        )
+    if competing := outcome.get("competing_events"):
+        yield (
+            f"A competing event ended follow-up in {count(competing, 'patient')}, and was treated "
+            "as censoring, so hazards are cause-specific."
+        )
     failed = summary["registration"]["failed"] if summary["registration"] else 0
     left_out = {
         "for failed registration": failed,
@@ -97,6 +108,8 @@ def _dose(summary: Summary) -> Iterator[str]:
             f"It was smoothed with a Gaussian of {number(width, 2)} mm full width at half "
             f"maximum{source}."
         )
+        if width < registration["spacing_mm"] / 2:
+            yield "That is under half a voxel, and amounts to no smoothing."
     elif registration:
         yield "It was not smoothed."
     if excluded := terms.structure_titles(settings["exclude_structures"], summary):
@@ -151,16 +164,39 @@ def _models(summary: Summary, cite: Citations) -> Iterator[str]:
     yield (
         "Each patient's mean dose in each significant region, and in the whole analysis region, "
         f"was {model}. Since a region is selected on the outcome, tests and effect sizes taken "
-        f"from it are biased. Performance was therefore validated by stratified "
-        f"{analysis['folds']}-fold cross-validation that repeated the search for the region in "
-        f"each training set, with up to {analysis['search_permutations']:,} permutations. We "
-        "report the mean of the folds' scores; a fold without a region scored 0.5."
+        "from it are biased. Performance was therefore validated by stratified cross-validation "
+        f"({terms.folds(summary)}) that repeated the search for the region in each training set, "
+        f"with up to {analysis['search_permutations']:,} permutations. We report the mean of the "
+        "folds' scores; a fold without a region scored 0.5."
     )
-    if COMBINED in summary["models"]:
+    whole = summary["models"][WHOLE_REGION]
+    if whole.get("calibration_slope_validated") is not None:
+        brier = " and the Brier score" * (whole.get("brier_validated") is not None)
+        yield f"The calibration slope{brier} came from the same held-out predictions."
+    if "repeats" in analysis:
         yield (
-            "One further model joined region doses with other candidates, and was developed anew "
-            "in each fold."
+            "Scores, and their gains over the whole analysis region, have 95% intervals. A model "
+            "is said to predict only if its interval lies above 0.5."
         )
+    if centres := whole.get("centres"):
+        yield "The leading score compares only patients of the same centre."
+        if centres.get(f"{kind.score}_leave_centre_out") is not None:
+            yield "Each centre was also left out in turn, again with the whole search repeated."
+    if COMBINED in summary["models"]:
+        yield from _combined(summary)
+
+
+def _combined(summary: Summary) -> Iterator[str]:
+    settings = summary["settings"]["model"]
+    metrics = [f"{name} {metric}" for name, each in settings["dvh"].items() for metric in each]
+    rivals = join_words([*metrics, *settings["columns"]])
+    yield (
+        f"In one further model, region dose competed with {rivals}. It was developed anew in each "
+        "fold."
+    )
+    details = summary["models"][COMBINED].get("details", {})
+    yield from details.get("methods", ())
+    yield from (note for note in details.get("notes", ()) if "imputed" in note)
 
 
 def _robustness(summary: Summary) -> Iterator[str]:

@@ -11,16 +11,12 @@ from dosevox.report.blocks import Block, Chart, Details, Heading, Note, Section,
 from dosevox.report.figures import BLUE, COLOURS, GREY, INK, VERMILION
 from dosevox.report.study import terms
 from dosevox.report.study.terms import MAIN_METHOD
+from dosevox.report.study.verdicts import headline
 from dosevox.report.wording import fixed, interval, p_value
 from dosevox.results.study_result import StudyResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_CENTRE_SCORES = {
-    "auc_within_centre": "Within centres",
-    "auc_leave_centre_out": "Each centre left out in turn",
-}
 
 
 def prediction_blocks(result: StudyResult) -> list[Block]:
@@ -29,23 +25,13 @@ def prediction_blocks(result: StudyResult) -> list[Block]:
     blocks: list[Block] = [
         Text(
             f"The apparent {score} scores a model on the patients who chose its region, and "
-            f"flatters it. The validated {score} is the mean over {summary['analysis']['folds']} "
-            "folds, each of which repeats the search for the region without its own patients. A "
-            "fold that finds no region scores 0.5. Quote the validated figure."
+            f"flatters it. The validated {score} is the mean over {terms.folds(summary)}, each of "
+            "which repeats the search for the region without its own patients. A fold that finds "
+            "no region scores 0.5. Quote the validated figure, with its interval."
         ),
         model_table(summary),
+        *_held_out_table(summary),
     ]
-    centres = [
-        {"Model": terms.title(name)}
-        | {title: figures[key] for key, title in _CENTRE_SCORES.items()}
-        for name, model in summary["models"].items()
-        if (figures := model.get("centres"))
-    ]
-    if centres:
-        caption = "Validated AUCs that differences between centres cannot inflate."
-        blocks.append(
-            Table(pd.DataFrame(centres), caption, dict.fromkeys(_CENTRE_SCORES.values(), fixed))
-        )
     if any(model.get("roc_validated") for model in summary["models"].values()):
         blocks += [_roc_chart(summary, "validated"), _roc_chart(summary, "apparent")]
     return blocks
@@ -91,28 +77,53 @@ def model_table(summary: Summary) -> Table:
     score, effect = terms.score_title(summary), f"{terms.effect_title(summary)} (95% interval)"
     rows = []
     for name, model in summary["models"].items():
-        validated, apparent = terms.scores(summary, name)
+        leading = headline(summary, name)
         folds, per_gy = model["fold_scores"], model["per_gy"] or {}
-        searched = name in summary["tests"] and folds
+        searched = name not in (WHOLE_REGION, COMBINED) and folds
         row = {
             "Model": terms.title(name),
-            f"Validated {score}": validated,
-            "Range of folds": f"{fixed(min(folds))} to {fixed(max(folds))}" if folds else None,
+            f"Validated {leading.title} (95% interval)": str(leading),
             "Folds with a region": f"{model['folds_with_region']} of {len(folds)}"
             if searched
             else None,
-            f"Apparent {score}": apparent,
+            f"Apparent {score}": fixed(terms.scores(summary, name)[1]),
             effect: interval(per_gy.get("estimate"), per_gy.get("lower"), per_gy.get("upper"), 3),
             "p": per_gy.get("p"),
         }
         rows.append(row)
-    scores = [f"Validated {score}", f"Apparent {score}"]
     return Table(
         pd.DataFrame(rows),
         "A region's model holds its mean dose alone, without covariates. For the significant "
         "regions, the effect per Gy and its p are biased by selection.",
-        {"p": p_value, **dict.fromkeys(scores, fixed)},
+        {"p": p_value},
     )
+
+
+def _held_out_table(summary: Summary) -> list[Block]:
+    key, score = terms.kind(summary).score, terms.score_title(summary)
+
+    def with_limits(model: Mapping[str, Any], name: str) -> str | None:
+        limits = model.get(f"{name}_ci") or (None, None)
+        return None if model.get(name) is None else interval(model[name], *limits)
+
+    rows = [
+        {
+            "Model": terms.title(name),
+            "Calibration slope": with_limits(model, "calibration_slope_validated"),
+            "Brier score": with_limits(model, "brier_validated"),
+            f"Gain in {score} over the whole region": with_limits(model, "gain_validated"),
+            f"{score} with centres pooled": with_limits(model, f"{key}_validated")
+            if "centres" in model
+            else None,
+            f"{score} with each centre left out": with_limits(
+                model.get("centres", {}), f"{key}_leave_centre_out"
+            ),
+        }
+        for name, model in summary["models"].items()
+    ]
+    table = pd.DataFrame(rows).dropna(axis="columns", how="all")
+    caption = "On held-out patients. A calibration slope below 1 means predictions are too extreme."
+    return [Table(table, caption)] if len(table.columns) > 1 else []
 
 
 def _roc_chart(summary: Summary, kind: str) -> Chart:

@@ -8,6 +8,7 @@ import pandas as pd
 from dosevox.report.blocks import Block, Details, Heading, Table, Text
 from dosevox.report.study import terms
 from dosevox.report.study.slices import Scene, planes_figure
+from dosevox.report.study.verdicts import gain_verdict
 from dosevox.report.wording import count, fixed, join_words, number, p_value, percent
 
 _MOST_INFLUENTIAL = 20
@@ -52,11 +53,12 @@ def _added_value(scene: Scene, check: dict[str, Any]) -> list[Block]:
         }
         for key, title in {"base": "Without the region", "with_region": "With the region"}.items()
     ]
-    better = sum(gain is not None and gain > 0 for gain in gains)
+    gain = gain_verdict(check["gain_validated"], check.get("gain_validated_ci"))
+    better = sum(each is not None and each > 0 for each in gains)
     return [
         Text(
             f"Adding the region's mean dose to a model of {base} changes the validated {score} by "
-            f"{fixed(check['gain_validated'], 3)}. It improves {better} of {len(gains)} folds."
+            f"{gain}. It improves {better} of {len(gains)} folds."
         ),
         Table(pd.DataFrame(rows), formats=dict.fromkeys(list(rows[0])[1:], fixed)),
     ]

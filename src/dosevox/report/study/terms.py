@@ -146,6 +146,11 @@ def analysed(summary: Summary) -> str:
     return patients if events is None else f"{patients}, {events:,} with the event"
 
 
+def folds(summary: Summary) -> str:
+    number, repeats = summary["analysis"]["folds"], summary["analysis"].get("repeats", 1)
+    return f"{number} folds" if repeats == 1 else f"{repeats} times {number} folds"
+
+
 def score_title(summary: Summary) -> str:
     return kind(summary).score_title
 

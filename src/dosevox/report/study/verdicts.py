@@ -1,0 +1,83 @@
+"""How well a study's models predict, in words that follow the intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dosevox.io.summary import WHOLE_REGION, Summary
+from dosevox.report.study import terms
+from dosevox.report.wording import fixed, interval
+
+_CHANCE = 0.5
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The validated score to quote. Results of format 1 have no interval."""
+
+    title: str
+    value: float | None
+    lower: float | None
+    upper: float | None
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.lower is not None and self.lower > _CHANCE
+
+    def __str__(self) -> str:
+        return interval(self.value, self.lower, self.upper)
+
+
+def headline(summary: Summary, model: str) -> Headline:
+    """With centres it is the score within them, which their differences cannot inflate."""
+    entry: Mapping[str, Any] = summary["models"].get(model, {})
+    key, title = f"{terms.kind(summary).score}_validated", terms.score_title(summary)
+    within = f"{terms.kind(summary).score}_within_centre"
+    if entry.get("centres", {}).get(within) is not None:
+        entry, key, title = entry["centres"], within, f"{title} within centres"
+    return Headline(title, entry.get(key), *(entry.get(f"{key}_ci") or (None, None)))
+
+
+def prediction_sentence(summary: Summary, model: str, subject: str) -> str:
+    score, apparent = headline(summary, model), terms.scores(summary, model)[1]
+    details = [] if score.lower is None else [_limits([score.lower, score.upper])]
+    details += [] if apparent is None else [f"apparent: {fixed(apparent)}"]
+    figure = f"a validated {score.title} of {fixed(score.value)}"
+    figure += f" ({'; '.join(details)})" if details else ""
+    if score.beats_chance:
+        return f"{subject} predicts with {figure}."
+    if score.lower is None:
+        return f"{subject} has {figure}."
+    return f"{subject} is not shown to do better than chance, with {figure}."
+
+
+def gain_verdict(gain: float | None, limits: Sequence[float | None] | None) -> str:
+    """A change of a validated score, as in "The gain is ..."."""
+    if not limits or limits[0] is None or limits[1] is None:
+        return fixed(gain, 3)
+    verdict = "so no difference is shown"
+    if limits[0] > 0 or limits[1] < 0:
+        verdict = "an improvement" if limits[0] > 0 else "a loss"
+    return f"{fixed(gain)} ({_limits(limits)}), {verdict}"
+
+
+def prediction_paragraph(summary: Summary) -> str:
+    if headline(summary, WHOLE_REGION).value is None:
+        return "The cohort is too small to validate a model."
+    organ = f"The mean dose to the whole analysis region ({terms.analysis_region(summary)})"
+    whole = prediction_sentence(summary, WHOLE_REGION, organ)
+    if None in terms.scores(summary, terms.MAIN_METHOD):
+        return whole
+    model = summary["models"][terms.MAIN_METHOD]
+    sentences = [prediction_sentence(summary, terms.MAIN_METHOD, "The region's mean dose")]
+    if empty := len(model["fold_scores"]) - model["folds_with_region"]:
+        sentences.append(f"{empty} of the {len(model['fold_scores'])} folds found no region.")
+    sentences.append(whole)
+    if (gain := model.get("gain_validated")) is not None:
+        verdict = gain_verdict(gain, model.get("gain_validated_ci"))
+        sentences.append(f"The region's gain over it is {verdict}.")
+    return " ".join(sentences)
+
+
+def _limits(limits: Sequence[float | None]) -> str:
+    return f"95% interval {fixed(limits[0])} to {fixed(limits[1])}"
