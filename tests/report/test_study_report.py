@@ -39,7 +39,8 @@ def test_the_finding_says_who_where_how_sure_and_how_well():
         f"More dose to a region of {volume:.0f} cc is associated with “toxicity”",
         "corrected p = 0.0050",
         "covers 6% of lung_left, and lies wholly within it",
-        "validated AUC of 0.83 (apparent: 0.91), against a validated 0.61",
+        "validated AUC of 0.83 (apparent: 0.91)",
+        "validated AUC of 0.61",
         "19 patients, 9 with the event",
         "case00 (registration failed)",
         "No tie between failing and the outcome",
@@ -82,10 +83,29 @@ def test_a_region_does_not_borrow_the_p_of_a_stronger_one_of_less_dose():
     assert "0.0050" not in text
 
 
-def test_a_score_below_a_half_is_not_called_a_prediction():
-    summary = made_result(found=False).summary
-    summary["models"]["whole_region"]["auc_validated"] = 0.21
-    assert "no better than chance, with a validated AUC of 0.21" in finding(summary)
+@pytest.mark.parametrize(("lower", "predicts"), [(0.49, False), (0.5, False), (0.51, True)])
+def test_a_model_predicts_only_if_its_interval_lies_above_a_half(lower, predicts):
+    summary = made_result().summary
+    summary["models"]["tfce"]["auc_validated_ci"] = [lower, 0.95]
+    assert ("predicts" in finding(summary)) == predicts
+    assert f"0.83 (95% interval {lower:.2f} to 0.95" in finding(summary)
+
+
+def test_with_centres_the_score_within_them_leads():
+    summary = made_result().summary
+    within = {"auc_within_centre": 0.55, "auc_within_centre_ci": [0.4, 0.7]}
+    summary["models"]["tfce"] |= {"auc_validated_ci": [0.7, 0.9], "centres": within}
+    assert "AUC within centres of 0.55" in finding(summary) and "predicts" not in finding(summary)
+
+
+@pytest.mark.parametrize(
+    ("covariates", "said"), [([], True), (["age"], True), (["log(PTV70_volume)"], False)]
+)
+def test_a_finding_says_if_the_targets_volume_was_not_adjusted_for(covariates, said):
+    summary = made_result().summary
+    summary["outcome"] |= {"covariates": covariates, "label": "Dry mouth"}
+    assert ("not adjusted for the target's volume" in finding(summary)) == said
+    assert "“Dry mouth”" in finding(summary)
 
 
 @pytest.mark.parametrize(("side", "name"), [("left", "ipsilateral"), ("right", "contralateral")])

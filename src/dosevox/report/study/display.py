@@ -14,10 +14,10 @@ _AIR_HU, _GREY_HU = -1000, 0
 
 def for_display(result: StudyResult) -> StudyResult:
     """A study's own results are ready. Maps from elsewhere may lie any way, and may lack a CT."""
-    coverage = result.maps["coverage"]
-    grid = coverage.grid
+    dose = result.maps["mean_dose"]
+    grid = dose.grid
     if "ct" not in result.template:
-        mask = np.where(np.isnan(coverage.array), _AIR_HU, _GREY_HU).astype(np.float32)
+        mask = np.where(np.isnan(dose.array), _AIR_HU, _GREY_HU).astype(np.float32)
         result = replace(result, template={"ct": Volume(mask, grid)})
     if np.allclose(grid.affine[:3, :3], np.diag(grid.spacing_mm), atol=1e-4):
         return result
