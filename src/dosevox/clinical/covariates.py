@@ -6,6 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from dosevox.clinical.terms import (
+    Factor,
+    column_forms,
+    curve_basis,
+    curve_terms,
+    parse_entry,
+    place_knots,
+    product_terms,
+    products_of,
+    require_varying_factors,
+)
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
@@ -58,12 +69,9 @@ class Covariates:
     """Coded columns: ``matrix`` has a row per patient and a column per term."""
 
     codings: tuple[Coding, ...]
+    terms: list[str]
     matrix: Array
     known: Array
-
-    @property
-    def terms(self) -> list[str]:
-        return [term for coding in self.codings for term in coding.terms]
 
 
 def coding_of(name: str, values: Iterable[Any], *, categorical: bool = False) -> Coding:
@@ -99,19 +107,47 @@ def coding_of(name: str, values: Iterable[Any], *, categorical: bool = False) ->
     return Coding(name, tuple(group_codes(cells)[1]))
 
 
-def code_covariates(columns: Any, *, categorical: Collection[str] = ()) -> Covariates:
-    """Code a DataFrame, or a mapping of name to values. It must have at least one column."""
-    forced = {column_key(name) for name in categorical}
-    codings, blocks, known = [], [], []
+def code_covariates(
+    columns: Any, *, categorical: Collection[str] = (), terms: Iterable[str] | None = None
+) -> Covariates:
+    """Code a DataFrame, or a mapping of name to values. It must have at least one column.
+
+    ``terms`` are entries such as "log(volume)" or "age*sex". Without them, each column enters.
+    """
+    given = {str(name): values for name, values in columns.items()}
+    entries = [parse_entry(text, given) for text in (given if terms is None else terms)]
+    forms, forced = column_forms(entries), {column_key(name) for name in categorical}
+    codings: dict[str, Coding] = {}
+    coded: dict[Factor, dict[str, Array]] = {}
     problems: list[Problem] = []
-    for name, values in columns.items():
+    for factor in dict.fromkeys(factor for entry in entries for factor in entry):
         with gathering(problems):
-            coding = coding_of(str(name), values, categorical=column_key(name) in forced)
-            blocks.append(coding.apply(values))
-            codings.append(coding)
-            known.append([not is_missing(cell) for cell in values])
+            if (name := factor.column) not in given:
+                raise DosevoxError(f"There is no covariate '{name}'.", fix=f"Use {quoted(given)}.")
+            codings[name] = coding_of(name, given[name], categorical=column_key(name) in forced)
+            coded[factor] = _terms_of(codings[name], factor.knots, given[name])
     raise_problems(problems)
-    return Covariates(tuple(codings), np.hstack(blocks), np.all(known, axis=0))
+    found = {name: x for form in forms.items() for name, x in coded[Factor(*form)].items()}
+    for factors in products_of(entries):
+        require_varying_factors(
+            {f.column: np.array([*coded[f].values()], ndmin=2).T for f in factors}
+        )
+        for name, parts in product_terms([list(coded[f]) for f in factors]).items():
+            found[name] = np.prod(
+                [coded[f][t] for f, t in zip(factors, parts, strict=True)], axis=0
+            )
+    known = np.all([[not is_missing(cell) for cell in given[name]] for name in forms], axis=0)
+    matrix = np.column_stack([np.empty((known.size, 0)), *found.values()])
+    return Covariates(tuple(codings.values()), list(found), matrix, known)
+
+
+def _terms_of(coding: Coding, count: int | None, values: Any) -> dict[str, Array]:
+    name, terms, block = coding.column, coding.terms, coding.apply(values)
+    if count is not None:
+        knots = place_knots(name, None if coding.levels else block[:, 0], count)
+        terms = curve_terms(f"spline({name})" if knots else name, knots)
+        block = curve_basis(name, block[:, 0], knots, getattr(values, "keys", tuple)())
+    return dict(zip(terms, block.T, strict=True))
 
 
 def group_codes(values: Iterable[Any]) -> tuple[Array, list[str]]:
