@@ -13,6 +13,8 @@ import dosevox as dv
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The radiomics tests run the remaining case, and check what it finds.
+CASES = sorted(p for p in ROOT.glob("sample_cases/*/run.py") if "radiomics" not in p.parent.name)
 
 
 def examples(page):
@@ -34,9 +36,7 @@ def test_examples_run(page, demo, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "case", sorted(ROOT.glob("sample_cases/*/run.py")), ids=lambda p: p.parent.name
-)
+@pytest.mark.parametrize("case", CASES, ids=lambda path: path.parent.name)
 def test_sample_cases_run(case, tmp_path):
     assert run_python(case, folder=tmp_path)
     assert list(tmp_path.rglob("*.html")) or list(tmp_path.rglob("*.png"))

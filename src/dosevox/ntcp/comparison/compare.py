@@ -90,6 +90,10 @@ def compare_models(
         Accept values far outside a model's range.
     categorical, **coding
         As in ``fit_cox``.
+    centre
+        The column of centres.
+    seed, n_jobs
+        The same seed gives the same result on any number of cores.
 
     Returns
     -------

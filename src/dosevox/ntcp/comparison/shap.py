@@ -58,6 +58,8 @@ def shap_values(
     background
         The patients whose average is the starting point, usually the training cohort. By default
         it is ``table``.
+    extrapolate
+        Accept values far outside the model's range.
 
     Returns
     -------

@@ -157,6 +157,12 @@ def validate_model(
         Patients who are not in the table, and why, so that they are counted.
     extrapolate
         Accept values far outside the model's range.
+    table
+        The site's patients, with the model's predictors and the outcome.
+    bootstraps, seed
+        The resamples for the AUC's interval, and the seed that draws them.
+    **coding
+        What the outcome's values mean, as in `fit_logistic`.
 
     Returns
     -------

@@ -181,6 +181,8 @@ def analyse_survival(
     second_contours, combat, most
         As in ``radiomics_steps``. Without a ``selection``, those steps choose among the columns
         that match a pattern such as "pet_*", while named predictors always stay.
+    seed, n_jobs
+        The same seed gives the same result on any number of cores.
 
     Returns
     -------
