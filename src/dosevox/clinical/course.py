@@ -14,19 +14,24 @@ class Course:
     """The physical dose that one plan delivered, and in how many fractions.
 
     ``ct`` is set only if the plan was made on another CT than the patient's. Its dose must then be
-    registered before it can join the others.
+    registered before it can join the others. ``notes`` says what only the dose's values showed.
     """
 
     dose: Volume
     fractions: float | None = None
     label: str = ""
     ct: Volume | None = None
+    notes: tuple[str, ...] = ()
 
 
 def total_fractions(courses: Sequence[Course]) -> float | None:
     """The fractions of all courses, or None unless each states its own."""
     counts = [course.fractions for course in courses if course.fractions]
     return sum(counts) if courses and len(counts) == len(courses) else None
+
+
+def course_notes(courses: Sequence[Course]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(note for course in courses for note in course.notes))
 
 
 def sum_doses(doses: Sequence[Volume]) -> Volume:

@@ -35,6 +35,8 @@ def _section(
 
 @kernel(inline="always")
 def _ramp(bins: Array, place: float, density: float) -> None:
+    if place >= len(bins) - 1:
+        return
     index = np.uint64(place)
     later = density * (place - index)
     bins[index, 0] += density - later
@@ -56,7 +58,8 @@ def accumulate(
 
     ``values`` is (z, y, x), and the boxes are in its indices as (x, y, z). Each voxel is cut into
     ``parts`` along each axis. The columns of ``bins`` gather the change of the spread volume from
-    the bin before, the volume that lies within one bin, and that volume times its dose.
+    the bin before, the volume that lies within one bin, and that volume times its dose. Doses
+    above the last bin are left out.
     """
     least, most = np.inf, -np.inf
     for n in range(len(shares)):
@@ -93,6 +96,8 @@ def accumulate(
                         half = np.sqrt((rise * length) ** 2 + across**2 + up**2) / 2
                         half = min(half, mean - low, high - mean) * per_gy
                         place, volume = mean * per_gy - first_bin, area * length
+                        if place - half >= len(bins) - 1:
+                            continue
                         if half < 0.5:
                             index = np.uint64(place + 1e-3)
                             bins[index, 1] += volume

@@ -12,6 +12,7 @@ from dosevox.structures.boxes import Blocks
 from dosevox.structures.structure import MaskStructure, Structure
 
 _LEAST_BINS = 2000
+_REDONE_BINS, _FINER = 1000, 10
 _LEAST_PIECES = 20_000
 _LEAST_STRIPS = 48
 
@@ -63,8 +64,6 @@ def _voxel_values(dose: Volume, mask: Volume) -> Samples:
 
 
 def _integrate(dose: Volume, blocks: Blocks, parts: int) -> Samples:
-    from dosevox.dose.integration import accumulate
-
     axes, indexed = blocks.axes_in(dose.grid.affine), blocks.in_frame(dose.grid.affine)
     assert axes is not None and indexed is not None
     array, extent = dose.array.transpose(axes), indexed.extent[:, axes]
@@ -81,20 +80,44 @@ def _integrate(dose: Volume, blocks: Blocks, parts: int) -> Samples:
     if np.isnan(highest):
         return NO_SAMPLES
     check_finite(np.array([lowest, highest]))
-    # Edges at round doses, so that V20Gy and its like need no interpolation.
-    width = 10.0 ** math.floor(math.log10(max(float(max(highest, -lowest)), 1e-3) / _LEAST_BINS))
-    start = math.floor(lowest / width) - 1
-    bins = np.zeros((math.ceil(highest / width) - start + 3, 3))
     lower, upper = (
         np.ascontiguousarray(np.clip(ends[:, axes], -0.5, edge) - first)
         for ends in (indexed.lower, indexed.upper)
     )
-    least, most = accumulate(values, lower, upper, blocks.shares, parts, start, 1 / width, bins)
+    boxes = values, lower, upper, blocks.shares, parts
+    # Edges at round doses, so that V20Gy and its like need no interpolation.
+    width = 10.0 ** math.floor(math.log10(max(float(max(highest, -lowest)), 1e-3) / _LEAST_BINS))
+    doses, volumes, extremes = _binned(boxes, lowest, highest, width)
+    # A hot spot, such as a source, makes bins too wide for the rest. So their lower end is redone.
+    while len(doses) and width > _needed_width(doses, volumes):
+        limit, width = _REDONE_BINS * width, width / _FINER
+        fine = _binned(boxes, min(lowest, limit), limit, width)
+        below, above = fine.doses_gy < limit, doses >= limit
+        doses = np.concatenate([fine.doses_gy[below], doses[above]])
+        volumes = np.concatenate([fine.volumes_cc[below], volumes[above]])
+    assert extremes is not None
+    return Samples(np.clip(doses, *extremes), volumes * dose.grid.voxel_cc, extremes)
+
+
+def _binned(
+    boxes: tuple[Array, Array, Array, Array, int], lowest: float, highest: float, width: float
+) -> Samples:
+    """The doses from ``lowest`` to a little over ``highest``, with their volumes in voxels."""
+    from dosevox.dose.integration import accumulate
+
+    start = math.floor(lowest / width) - 1
+    bins = np.zeros((math.ceil(highest / width) - start + 3, 3))
+    extremes = accumulate(*boxes, start, 1 / width, bins)
     spread, sharp, moments = bins[:, 0].cumsum(), bins[:, 1], bins[:, 2]
     real = np.flatnonzero(spread > 1e-13 * np.abs(bins[:, 0]).sum())
     doses = np.concatenate([(real + start + 0.5) * width, moments[sharp > 0] / sharp[sharp > 0]])
-    volumes = np.concatenate([spread[real], sharp[sharp > 0]]) * dose.grid.voxel_cc
-    return Samples(np.clip(doses, least, most), volumes, (least, most))
+    return Samples(doses, np.concatenate([spread[real], sharp[sharp > 0]]), extremes)
+
+
+def _needed_width(doses: Array, volumes: Array) -> float:
+    """Bins that resolve the structure's low doses, short of chasing those that are next to none."""
+    low, median = np.percentile(doses, [2, 50], weights=volumes, method="inverted_cdf")
+    return float(max(low / 500, min(median / 200, 0.011), 1.1e-3))
 
 
 def check_finite(doses: Array) -> None:

@@ -1,6 +1,6 @@
 """How far each contour plane reaches, which no structure set states."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -37,6 +37,23 @@ def slab_limits(heights: Array, slices: Array | None, others: Sequence[Array]) -
         if (places := _places(heights, stack)) is not None:
             return _among(heights, places, _own_reach(stack, pitch))
     return heights[:, None] + _own_reach(heights, pitch)
+
+
+def sparsely_drawn(heights: Mapping[str, Array], slices: Array | None) -> list[str]:
+    """The structures that `slab_limits` joins across skipped slices, given each loop's height."""
+    planes = {name: distinct_heights(own)[0] for name, own in heights.items()}
+    fullest = max(planes.values(), key=len, default=np.empty(0))
+    stack = fullest if slices is None else distinct_heights(slices)[0]
+    if len(stack) < 2:
+        return []
+    pitch = _usual(np.diff(stack))
+    return [
+        name
+        for name, own in planes.items()
+        if len(own) > 2
+        and _usual(np.diff(own)) > _SKIP * pitch
+        and _usual(np.diff(slab_limits(own, slices, [fullest])).ravel()) > _SKIP * pitch
+    ]
 
 
 def _usual(gaps: Array) -> float:

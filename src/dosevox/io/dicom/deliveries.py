@@ -20,6 +20,7 @@ class Delivery:
     doses: tuple[DoseFile, ...]
     factors: tuple[float, ...]
     fractions: float | None
+    repeats: float = 1.0  # Of the factors, what takes a brachytherapy fraction to the course.
 
     def read(self) -> Volume:
         pairs = list(zip(self.doses, self.factors, strict=True))
@@ -75,12 +76,34 @@ def plan_deliveries(chosen: Sequence[PlanDose], options: ReadOptions) -> list[De
             fractions = given if given is not None else planned and planned * weight
             for dose in doses:
                 dose.check()
-            factors = tuple(weight * dose.gy_per_value(options.dose_scale) for dose in doses)
+            repeats = _brachy_repeats(source, doses, options.dose_scale) if weight else 1.0
+            factors = tuple(weight * repeats * d.gy_per_value(options.dose_scale) for d in doses)
             if weight and given != 0:
-                deliveries.append(Delivery(source, doses, factors, fractions))
+                deliveries.append(Delivery(source, doses, factors, fractions, repeats))
     if chosen and not deliveries:
         raise DosevoxError("Every plan has a weight of 0.", fix="Give the delivered fractions.")
     return deliveries
+
+
+def _brachy_repeats(source: PlanDose, doses: Sequence[DoseFile], scale: float | None) -> float:
+    """How often a brachytherapy dose that claims to be the course's was really given."""
+    brachy = source.plan.brachy if source.plan else None
+    if not (brachy and brachy.is_repeated and all(dose.is_absolute for dose in doses)):
+        return 1.0
+    with reading(doses[0].header.path):
+        stored = sum_doses([dose.read(dose.gy_per_value(None)) for dose in doses])
+    shown = brachy.course_factor(stored)
+    if factor := 1.0 if shown == 1 else scale or shown:
+        return factor
+    count = brachy.fractions * brachy.pulses
+    raise DosevoxError(
+        f"Brachytherapy plan '{source.label}' has {count:g} "
+        f"{'pulses' if brachy.pulses > 1 else 'fractions'}, and does not show whether its dose is "
+        "that of one of them or of the whole course. Planning systems export either.",
+        fix=f"Set {setting('dose_scale', f'{count:g}')} if it is that of one, or dose_scale = 1 if "
+        "it is the course's.",
+        file=doses[0].header.path,
+    )
 
 
 def _by_plan(values: Mapping[str, float], chosen: Sequence[PlanDose]) -> dict[PlanDose, float]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
 from dosevox.io.dicom.deliveries import Delivery, choose_plans, plan_deliveries
@@ -127,6 +128,13 @@ class Export:
             if series and not series.planes.is_regular:
                 yield "The CT has uneven, missing or tilted slices, and is resampled."
 
+    @cached
+    def slices_mm(self) -> Array | None:
+        """The origins of the CT's slices, if there is a sound CT."""
+        with suppress(DosevoxError):  # A fault in the slices is the CT's to report.
+            return self.series.planes.origins if self.series else None
+        return None
+
     def dose_notes(self) -> Iterator[str]:
         """What a reader of the results should know about the dose."""
         for source in self.chosen:
@@ -141,7 +149,11 @@ class Export:
                 yield f"The dose of '{label}' is the sum of its beams' doses."
             if plan and len(plan.groups) > 1 and len(source.doses) == 1:
                 yield f"'{label}' has {len(plan.groups)} fraction groups: fractions unknown."
-            if self.options.dose_scale and all(dose.is_absolute for dose in source.doses):
+            repeats = {one.repeats for one in self.deliveries if one.source is source} - {1}
+            for count in sorted(repeats):
+                yield f"The brachytherapy dose of '{label}' is one delivery's, times {count:g}."
+            is_course = not repeats and all(dose.is_absolute for dose in source.doses)
+            if self.options.dose_scale not in (None, 1) and is_course:
                 yield f"dose_scale is not applied to '{label}', which states its own unit."
         if len(self.chosen) > 1:
             yield f"The dose is the sum of {', '.join(repr(one.label) for one in self.chosen)}."

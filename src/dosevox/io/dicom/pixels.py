@@ -1,8 +1,7 @@
 """The stored pixel values of a DICOM file, before any scaling."""
 
+import functools
 import math
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -11,11 +10,14 @@ from pydicom import uid as uids
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import check_size
+from dosevox.io.ascii_paths import ascii_folder
 from dosevox.io.damage import damaged, reading
 from dosevox.io.dicom import tags
 from dosevox.io.dicom.header import UNDEFINED_LENGTH, Header
 
 _PIXEL_DATA = 0x7FE00010
+_COMPRESSED = "1.2.840.10008.1.2.4."
+_JPEG_XL = tuple(f"{_COMPRESSED}{number}" for number in (110, 111, 112))
 _LAYOUT = ("Rows", "Columns", "BitsAllocated", "SamplesPerPixel")
 _PIXEL_MODULE = (*_LAYOUT, "NumberOfFrames", "BitsStored", "HighBit", "PixelRepresentation")
 
@@ -24,6 +26,11 @@ def pixel_shape(header: Header) -> tuple[int, int, int]:
     """Frames, rows and columns, checked against the bytes that the file holds."""
     dataset = header.dataset
     with reading(header.path):
+        if kind := _undecodable(header.syntax):
+            raise DosevoxError(
+                f"Its pixels are compressed as {kind} ({header.syntax}), which is not supported.",
+                fix="Export the images again, uncompressed.",
+            )
         element = dataset.get_item(_PIXEL_DATA, keep_deferred=True)
         if element is None:
             raise damaged(header.path, "it has no pixels")
@@ -34,6 +41,12 @@ def pixel_shape(header: Header) -> tuple[int, int, int]:
             raise DosevoxError(
                 "Its pixels are not grey values of 8, 16 or 32 bits.",
                 fix="Export the original images, not screen captures.",
+            )
+        if bits == 32 and header.syntax == uids.ExplicitVRBigEndian:
+            raise DosevoxError(
+                "Its pixels have 32 bits and are big endian, and writers differ on the order of "
+                "their bytes.",
+                fix="Export the file again from the planning system, as little endian.",
             )
         needed = math.prod(shape) * bits // 8
         length = getattr(element, "length", UNDEFINED_LENGTH)
@@ -61,6 +74,17 @@ def read_pixels(header: Header) -> Array:
         return values.reshape(shape)
 
 
+@functools.cache
+def _undecodable(syntax: str) -> str:
+    """The name of a transfer syntax that no decoder here takes, or "" for any other."""
+    if syntax in _JPEG_XL:
+        return "JPEG XL"
+    if syntax in uids.MPEGTransferSyntaxes:
+        return "video"
+    is_new = syntax.startswith(_COMPRESSED) and syntax not in uids.AllTransferSyntaxes
+    return uids.UID(syntax).name if is_new else ""
+
+
 def _decode(header: Header) -> Array:
     source = pydicom.dcmread(header.path, force=True)
     if header.syntax not in uids.AllTransferSyntaxes or header.syntax in (
@@ -80,8 +104,8 @@ def _decode(header: Header) -> Array:
             bare.add(source[keyword])
     bare.file_meta = pydicom.dataset.FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = uids.UID(header.syntax)
-    with tempfile.TemporaryDirectory() as folder:
-        bare.save_as(path := Path(folder, "pixels.dcm"), enforce_file_format=True)
+    with ascii_folder() as folder:
+        bare.save_as(path := folder / "pixels.dcm", enforce_file_format=True)
         try:
             return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
         except RuntimeError as error:

@@ -7,10 +7,13 @@ from pydicom import uid as uids
 
 from dosevox.io.damage import reading
 from dosevox.io.dicom import tags
+from dosevox.io.dicom.brachy import Brachy, read_brachy
 from dosevox.io.dicom.header import Header
 
-# A fraction group that gives under this share of the largest group's dose per fraction is imaging.
+# A fraction group is imaging if, by every measure that the plan states, a fraction of it gives
+# under this share of the largest group's, and less than any treatment does.
 _IMAGING_SHARE = 0.15
+_IMAGING_LIMITS = {"BeamDose": 0.5, "BeamMeterset": 100.0}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Plan:
     structure_sets: tuple[str, ...]
     groups: tuple[FractionGroup, ...]
     beams: frozenset[int]
+    brachy: Brachy | None = None
 
     @property
     def fractions(self) -> float | None:
@@ -65,6 +69,7 @@ def read_plan(header: Header) -> Plan:
             referenced_uids(dataset, "ReferencedStructureSetSequence"),
             groups,
             frozenset(kinds) | {tags.number(beam, "ReferencedBeamNumber") for beam in referenced},
+            read_brachy(dataset),
         )
 
 
@@ -85,12 +90,13 @@ def _treating_groups(groups: list[Dataset], idle: set[int]) -> tuple[FractionGro
         ]
         if beams or not listed:
             found.append((group, beams))
-    for measure in ("BeamDose", "BeamMeterset"):
+    verdicts = []
+    for measure, limit in _IMAGING_LIMITS.items():
         sizes = [sum(tags.number(beam, measure, 0.0) for beam in beams) for _, beams in found]
         if sizes and min(sizes) > 0:
-            least = _IMAGING_SHARE * max(sizes)
-            found = [pair for pair, size in zip(found, sizes, strict=True) if size >= least]
-            break
+            verdicts.append([size >= min(_IMAGING_SHARE * max(sizes), limit) for size in sizes])
+    if verdicts:
+        found = [pair for pair, *treats in zip(found, *verdicts, strict=True) if any(treats)]
     return tuple(
         FractionGroup(
             tags.number(group, "FractionGroupNumber"),

@@ -1,7 +1,8 @@
 """Read an RT Structure Set."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from dosevox.io.dicom import tags
 from dosevox.io.dicom.contour_data import read_contours
 from dosevox.io.dicom.header import Header
 from dosevox.io.dicom.plans import referenced_uids
+from dosevox.structures.slabs import sparsely_drawn
 from dosevox.structures.structure import Structure
 
 _SERIES = (
@@ -24,6 +26,7 @@ _SERIES = (
     "RTReferencedStudySequence",
     "RTReferencedSeriesSequence",
 )
+_NUMBER_BYTES = b"0123456789+-.eE\\ \t\r\n"
 _NOT_CLOSED = (b"POINT", b"OPEN_PLANAR", b"OPEN_NONPLANAR")
 
 
@@ -35,6 +38,15 @@ class Roi:
     frame: str
     contours: tuple[bytes, ...]
     sizes: tuple[int, ...]
+
+    @cached
+    def fault(self) -> str:
+        """Why its contours cannot be read, or "" if they can. Other regions are none the worse."""
+        if 0 in self.sizes:
+            return "a contour lacks some of its coordinates"
+        if any(text.translate(None, _NUMBER_BYTES) for text in self.contours):
+            return "its ContourData holds what is not a number"
+        return ""
 
     def loops(self) -> list[Array]:
         """Each contour as (n, 3) millimetres."""
@@ -117,22 +129,42 @@ class StructureSet:
         path, loaders = self.header.path, {}
         with reading(path):
             drawn = [roi for roi in self.rois if roi.contours]
-            others = [roi.first_points() for roi in drawn] if slices_mm is None else []
+            others = list(self._starts.values()) if slices_mm is None else []
         for name in dict.fromkeys(roi.name for roi in self.rois):
             named = [roi for roi in drawn if roi.name == name]
             loaders[name] = partial(_build, name, named, slices_mm, others, path)
         return dict(loaders)
 
+    def notes(self, slices_mm: Array | None) -> Iterator[str]:
+        """The structures that are broken, and those whose skipped slices are filled in."""
+        for roi in self.rois:
+            if roi.fault:
+                yield f"Structure '{roi.name}' cannot be read: {roi.fault}."
+        heights = {name: starts[:, 2] for name, starts in self._starts.items()}
+        slices = None if slices_mm is None else slices_mm[:, 2]
+        for name in sparsely_drawn(heights, slices):
+            yield f"Structure '{name}' skips slices throughout, and the gaps are filled in."
+
+    @cached
+    def _starts(self) -> dict[str, Array]:
+        """By name, the first point of each contour of the regions that can be read."""
+        starts = {}
+        for roi in self.rois:
+            if roi.contours and not roi.fault:
+                with suppress(DosevoxError):  # Reported when that structure is built.
+                    starts[roi.name] = roi.first_points()
+        return starts
+
 
 def _closed_contours(header: Header) -> dict[float, list[tuple[bytes, int]]]:
-    """By ROI number, the text of each and its number of points."""
+    """By ROI number, the text of each and its number of points, which is 0 if some are lost."""
     found: dict[float, list[tuple[bytes, int]]] = defaultdict(list)
     for roi, kind, stated, content in read_contours(header):
         points, rest = divmod(content.count(b"\\") + 1, 3)
         if kind in _NOT_CLOSED or max(points, stated) < 3 or not content:
             continue
         if rest or points < stated:
-            raise damaged(header.path, "a contour lacks some of its coordinates")
+            points = 0
         # A repeated loop would cancel itself, which only XOR contours can intend.
         if kind == b"CLOSEDPLANAR_XOR" or (content, points) not in found[roi]:
             found[roi].append((content, points))
@@ -150,7 +182,18 @@ def _build(
                 f"{len(rois)} structures are named '{name}'.",
                 fix="Rename or delete all but one in the planning system, and export again.",
             )
-        loops = rois[0].loops() if rois else []
+        if rois and rois[0].fault:
+            raise _broken(name, rois[0].fault)
+        try:
+            loops = rois[0].loops() if rois else []
+        except DosevoxError as error:
+            raise _broken(name, "its ContourData holds what is not a number") from error
         return ContourStructure.from_loops(
             loops, name=name, slices_mm=slices_mm, others_mm=others_mm
         )
+
+
+def _broken(name: str, fault: str) -> DosevoxError:
+    return DosevoxError(
+        f"Structure '{name}' is damaged: {fault}.", fix="Export the structure set again."
+    )

@@ -70,6 +70,17 @@ class Series:
         with reading(self.files[0].path.parent):
             return self.planes.grid
 
+    def in_hounsfield_units(self) -> "Series":
+        """The series itself, unless an image says that it holds something else."""
+        for header in self.slices:
+            if (unit := header.code("RescaleType")) not in ("", "HU") and unit[:4] != "HOUN":
+                raise DosevoxError(
+                    f"The CT is not in Hounsfield units (HU): its RescaleType is {unit}.",
+                    fix="Export the planning CT itself, not a density or material map made of it.",
+                    file=header.path,
+                )
+        return self
+
     def read(self, scale: Callable[[Header], float] | None = None) -> Volume:
         """Read the pixels, each slice rescaled by its own tags and then times ``scale(slice)``."""
         slices, _ = self.slices, self.grid

@@ -1,10 +1,14 @@
 """DICOM files that the user names one by one."""
 
+from contextlib import suppress
 from pathlib import Path
+
+from pydicom import uid as uids
 
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.io.dicom.header import Header, read_header
+from dosevox.io.dicom.plans import read_plan
 from dosevox.io.dicom.rtdose import read_dose_file
 from dosevox.io.dicom.rtstruct import StructureSet
 from dosevox.io.dicom.scan import Scan, scan_files
@@ -21,9 +25,14 @@ def series_around(path: Path, modality: str | None = None) -> Series:
 def dose_with_plan(path: Path) -> list[Path]:
     """This dose file, and the plan beside it if that is needed to tell whether it is whole."""
     dose = read_dose_file(_header(path, "RTDOSE"))
-    if not dose or not dose.summation.startswith("BEAM"):
+    if not dose:
         return [path]
-    return [path, *(plan.path for plan in _beside(path).of("RTPLAN") if plan.uid in dose.plans)]
+    if dose.summation.startswith("BEAM"):
+        return [path, *(p.path for p in _beside(path).of("RTPLAN") if p.uid in dose.plans)]
+    found = scan_files(filter(_may_be_plan, _files_beside(path))).headers
+    plans = [header for header in found if header.modality == "RTPLAN"]
+    own = [plan for plan in plans if plan.uid in dose.plans or len(plans) == 1]
+    return [path, *(plan.path for plan in own if read_plan(plan).brachy)]
 
 
 def structure_set_in(path: Path) -> StructureSet:
@@ -39,7 +48,18 @@ def read_as_stored(path: Path) -> Volume:
 
 
 def _beside(path: Path) -> Scan:
-    return scan_files(sorted(filter(Path.is_file, path.absolute().parent.iterdir())))
+    return scan_files(_files_beside(path))
+
+
+def _files_beside(path: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, path.absolute().parent.iterdir()))
+
+
+def _may_be_plan(path: Path) -> bool:
+    """A glance, which spares the parsing of a whole CT's headers."""
+    with suppress(OSError), path.open("rb") as stream:
+        return uids.RTPlanStorage.encode() in stream.read(1024)
+    return False
 
 
 def _header(path: Path, modality: str | None) -> Header:

@@ -86,9 +86,9 @@ def write_volume(volume: Volume, path: str | PathLike[str]) -> None:
 
         write_nifti(volume.array, volume.grid, path)
     else:
-        from dosevox.io.images.itk import write_itk
+        from dosevox.io.images.itk import to_sitk, write_itk
 
-        write_itk(volume, path)
+        write_itk(to_sitk(volume), path)
 
 
 def _is_nifti(path: str | PathLike[str]) -> bool:

@@ -13,10 +13,11 @@ from dosevox.core.arrays import Array, packed_float32
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid, check_size
 from dosevox.geometry.volume import Volume
+from dosevox.io.ascii_paths import readable_by_itk, writable_by_itk
 from dosevox.io.damage import check_room, ends_as_gzip_of, reading
-from dosevox.io.files import atomic_path
+from dosevox.io.images.text_headers import mm_per_unit
 
-_HEADER_BYTES = 16384
+_HEADER_BYTES = 65536
 
 
 def to_sitk(volume: Volume) -> sitk.Image:
@@ -35,42 +36,47 @@ def from_sitk(image: sitk.Image) -> Volume:
 
 def read_itk_header(path: Path) -> tuple[Grid, bool]:
     """The grid, and whether the file's length shows that it is complete."""
-    with reading(path):
-        with path.open("rb") as stream:
-            start = stream.read(_HEADER_BYTES)
-        reader = _reader(path)
-        reader.ReadImageInformation()
-        grid = _grid(reader, reader.GetNumberOfComponents())
-        size = grid.size * sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
-        check_room(path, size, zipped=True)
-        if packed := re.search(rb"CompressedDataSize = (\d+)", start):
-            size = int(packed[1])
-        end = re.search(rb"ElementDataFile = LOCAL\r?\n|\n\r?\n", start)
-        exact = end is not None and end.end() + size == path.stat().st_size
-        return grid, exact or ends_as_gzip_of(path, size)
+    with reading(path), readable_by_itk(path) as plain:
+        return _header(path, _reader(plain))
 
 
 def read_itk(path: Path) -> tuple[Array, Grid]:
     """The voxels in the file's own type and memory order."""
-    grid, _ = read_itk_header(path)
-    with reading(path):
-        return sitk.GetArrayFromImage(_reader(path).Execute()).T.reshape(grid.shape), grid
+    with reading(path), readable_by_itk(path) as plain:
+        reader = _reader(plain)
+        grid, _ = _header(path, reader)
+        return sitk.GetArrayFromImage(reader.Execute()).T.reshape(grid.shape), grid
 
 
-def write_itk(volume: Volume, path: str | PathLike[str]) -> None:
-    with atomic_path(path) as scratch:
-        scratch.touch()  # Gives the system's own reason if the folder cannot be written.
+def write_itk(image: sitk.Image, path: str | PathLike[str], *, compressed: bool = True) -> None:
+    with writable_by_itk(path) as plain:
         try:
-            sitk.WriteImage(to_sitk(volume), str(scratch), useCompression=True, compressionLevel=1)
+            sitk.WriteImage(image, plain, useCompression=compressed, compressionLevel=1)
         except RuntimeError as error:
             raise OSError("ITK could not finish it") from error
 
 
-def _reader(path: Path) -> sitk.ImageFileReader:
+def _reader(path: str) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() == ".nrrd" else "MetaImageIO")
-    reader.SetFileName(str(path))
+    reader.SetImageIO("NrrdImageIO" if path.lower().endswith(".nrrd") else "MetaImageIO")
+    reader.SetFileName(path)
     return reader
+
+
+def _header(path: Path, reader: sitk.ImageFileReader) -> tuple[Grid, bool]:
+    with path.open("rb") as stream:
+        start = stream.read(_HEADER_BYTES)
+    reader.ReadImageInformation()
+    grid = _grid(reader, reader.GetNumberOfComponents())
+    size = grid.size * sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
+    check_room(path, size, zipped=True)
+    if packed := re.search(rb"CompressedDataSize = (\d+)", start):
+        size = int(packed[1])
+    end = re.search(rb"ElementDataFile = LOCAL\r?\n|\n\r?\n", start)
+    exact = end is not None and end.end() + size == path.stat().st_size
+    scale = mm_per_unit(start[: end and end.end()], nrrd=path.suffix.lower() == ".nrrd")
+    in_mm = Grid(grid.shape, np.diag([scale, scale, scale, 1.0]) @ grid.affine)
+    return in_mm, exact or ends_as_gzip_of(path, size)
 
 
 def _grid(image: Any, components: int) -> Grid:

@@ -132,7 +132,20 @@ def _affine(header: Any) -> Array:
         )
     if header["pixdim"][0] != -1:
         header["pixdim"][0] = 1  # The standard reads a handedness of 0 as 1.
+    _check_handedness(header)
     return _to_lps_mm(header.get_best_affine(), header)
+
+
+def _check_handedness(header: Any) -> None:
+    """Programs differ on which form they trust, so mirrored forms leave the sides open."""
+    if header["sform_code"] and header["qform_code"]:
+        quaternion_sign = -1 if header["pixdim"][0] == -1 else 1
+        if np.linalg.det(header.get_sform()) * quaternion_sign < 0:
+            raise DosevoxError(
+                "The file's qform and sform differ in handedness: one is the mirror image of the "
+                "other, so left and right are unknown.",
+                fix="Convert the image again, or set the code of the wrong form to 0.",
+            )
 
 
 def _to_lps_mm(affine: Array, header: Any) -> Array:

@@ -2,8 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -16,6 +15,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.io.images.formats import image_stem, read_mask, read_volume
 from dosevox.io.images.padding import without_padding
+from dosevox.io.patient.grid_cuts import without_uncalculated
 from dosevox.io.patient.image_doses import read_image_dose
 from dosevox.io.patient.lazy_structures import LazyStructures
 from dosevox.io.read_options import ReadOptions
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class PatientFolder:
-    """Finds each part from names and headers, and reads it on request.
+    """Finds each part from names and headers, and reads it once, on request.
 
     An image file stands in for the DICOM files of the same part. ``files`` replaces the folder's
     own listing.
@@ -99,36 +99,45 @@ class PatientFolder:
         return self.export.frame if self.export else ""
 
     def ct(self) -> Volume | None:
-        if path := self.ct_file:
-            return without_padding(read_volume(path))
-        return without_padding(self.series.read()) if self.series else None
+        return self._ct
 
     def structures(self) -> LazyStructures:
-        if self.mask_files or not (self.export and self.export.structure_set):
-            return LazyStructures(mask_loaders(self.mask_files), self.id)
-        self.export.check_anatomy()
-        slices = None
-        with suppress(DosevoxError):  # A fault in the slices is the CT's to report.
-            slices = self.export.series.planes.origins if self.export.series else None
-        return LazyStructures(self.export.structure_set.loaders(slices), self.id)
+        return self._structures
 
     def courses(self, *, placed: bool = True) -> tuple[Course, ...]:
         """Read the doses. Unless ``placed``, the CT and structures are not consulted."""
+        return self._placed_courses if placed else self._read_courses(placed=False)
+
+    @cached
+    def _ct(self) -> Volume | None:
+        if path := self.ct_file:
+            return without_padding(read_volume(path))
+        return read_ct_series(self.series) if self.series else None
+
+    @cached
+    def _structures(self) -> LazyStructures:
+        if self.mask_files or not (self.export and self.export.structure_set):
+            return LazyStructures(mask_loaders(self.mask_files), self.id)
+        self.export.check_anatomy()
+        return LazyStructures(self.export.structure_set.loaders(self.export.slices_mm), self.id)
+
+    @cached
+    def _placed_courses(self) -> tuple[Course, ...]:
+        return self._read_courses(placed=True)
+
+    def _read_courses(self, *, placed: bool) -> tuple[Course, ...]:
         if path := self.dose_file:
-            return (Course(read_image_dose(path, self.options), self.image_dose_fractions()),)
+            dose = read_image_dose(path, self.options)
+            return calculated([Course(dose, self.image_dose_fractions())], path)
         if not (export := self.export):
             return ()
         placed = placed or len({one.source.frame for one in export.deliveries}) > 1
         others = [export.own_series(one) if placed else None for one in export.deliveries]
-        return tuple(
-            Course(
-                one.read(),
-                one.fractions,
-                one.source.label,
-                without_padding(other.read()) if other else None,
-            )
+        courses = [
+            Course(one.read(), one.fractions, one.source.label, other and read_ct_series(other))
             for one, other in zip(export.deliveries, others, strict=True)
-        )
+        ]
+        return calculated(courses, self.root)
 
     def image_dose_fractions(self) -> float | None:
         """The fractions of the only plan that lies beside a dose's image file."""
@@ -153,9 +162,24 @@ class PatientFolder:
         ]
         if not self.ct_file and not self.mask_files:
             notes += export.anatomy_notes()
+        if not self.mask_files and export.structure_set:
+            notes += export.structure_set.notes(export.slices_mm)
         if dose and not self.dose_file:
             notes += export.dose_notes()
         return tuple(notes)
+
+
+def read_ct_series(series: "Series") -> Volume:
+    return without_padding(series.in_hounsfield_units().read())
+
+
+def calculated(courses: Sequence[Course], file: Path) -> tuple[Course, ...]:
+    """The courses, unknown wherever they were not calculated. If that is everywhere, an error."""
+    if courses and not any((course.dose.array > 0).any() for course in courses):
+        raise DosevoxError(
+            "The dose is zero or unknown everywhere.", fix="Export the calculated dose.", file=file
+        )
+    return tuple(map(without_uncalculated, courses))
 
 
 def mask_loaders(files: dict[str, list[Path]]) -> dict[str, Callable[[], Structure]]:

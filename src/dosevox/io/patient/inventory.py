@@ -109,7 +109,7 @@ def _ct(source: PatientFolder) -> Facts:
     elif series := source.series:
         scan = hashlib.sha256(f"{series.uid} {series.frame}".encode()).hexdigest()[:32]
         yield {"identity": frozenset({f"scan:{scan}", *_person(series.files[0])})}
-        _ = series.grid
+        _ = series.in_hounsfield_units().grid
         yield {"ct_files": tuple(dict.fromkeys(header.path for header in series.slices))}
     else:
         yield {"has_ct": False}

@@ -6,13 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dosevox.clinical.course import Course, sum_doses, total_fractions
+from dosevox.clinical.course import Course, course_notes, sum_doses, total_fractions
 from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.geometry.volume import Volume
 from dosevox.io.images import formats as images
 from dosevox.io.images.padding import without_padding
-from dosevox.io.patient.folder import PatientFolder, mask_loaders
+from dosevox.io.patient.folder import PatientFolder, calculated, mask_loaders, read_ct_series
 from dosevox.io.patient.image_doses import read_image_dose
 from dosevox.io.patient.lazy_structures import LazyStructures
 from dosevox.io.read_options import ReadOptions
@@ -45,7 +45,8 @@ def read_patient(folder: str | PathLike[str], **options: Any) -> Patient:
         if ct is None and not structures and not courses:
             raise _lacks(folder, "CT, structures or dose")
         dose = _total_dose(courses) if courses else None
-        return Patient(source.id, ct, dose, structures, total_fractions(courses), source.notes())
+        notes = source.notes() + course_notes(courses)
+        return Patient(source.id, ct, dose, structures, total_fractions(courses), notes)
 
 
 def read_courses(
@@ -69,7 +70,7 @@ def read_ct(path: str | PathLike[str], **options: Any) -> Volume:
     else:
         from dosevox.io.dicom.single import series_around
 
-        ct = without_padding(series_around(Path(path), "CT").read())
+        ct = read_ct_series(series_around(Path(path), "CT"))
     if ct is None:
         raise _lacks(path, "CT")
     return ct
@@ -84,7 +85,7 @@ def read_dose(path: str | PathLike[str], **options: Any) -> Volume:
     if Path(path).is_dir():
         source = PatientFolder(path, settings)
     elif images.image_stem(path) is not None:
-        return read_image_dose(Path(path), settings)
+        return calculated([Course(read_image_dose(Path(path), settings))], Path(path))[0].dose
     else:
         from dosevox.io.dicom.single import dose_with_plan
 
