@@ -148,9 +148,13 @@ def is_body(name: str) -> bool:
 
 def is_organ(name: str) -> bool:
     """Whether it names anatomy: no target, body outline or planning aid."""
+    return not (is_aid(name) or is_target(name) or is_body(name))
+
+
+def is_aid(name: str) -> bool:
+    """Whether it names a help to planning, such as a ring, a couch or an isodose."""
     words = {word.casefold() for word in _WORD.findall(name)}
-    is_aid = bool(words & _AIDS) or name.startswith("_") or "%" in name
-    return not (is_aid or is_target(name) or is_body(name))
+    return bool(words & _AIDS) or name.startswith("_") or "%" in name
 
 
 def is_open_ended(name: str) -> bool:

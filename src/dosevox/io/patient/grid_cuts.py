@@ -23,6 +23,8 @@ _LEAST_CUT_MM2, _LEAST_CUT_SHARE = 500.0, 0.25
 # Dose also ends at the skin. But a cut has much the same outline as the section a little further
 # in, which a curved skin or a thin couch has not.
 _DEPTH_MM, _SAME_OUTLINE = 12.0, 0.75
+# Nor does the body's section change much over a few times that depth, as it does behind a nose.
+_SOLID_DEPTHS, _SOLID_SHARE = 4, 0.4
 # Resampling blends a cut's last planes with the zeros. They then hold less than the next ones.
 _BLENDED_MM, _WHOLE_PLANE = 3.0, 0.8
 _DIRECTIONS = (("right", "left"), ("front", "back"), ("lower", "upper"))
@@ -77,7 +79,11 @@ def _cut_at(planes: Array, grid: Grid, axis: int, substantial: float) -> int | N
     hot, pixel_mm2 = np.count_nonzero(face >= substantial), 1000 * grid.voxel_cc / step_mm
     is_wide = hot >= min(_LEAST_CUT_MM2 / pixel_mm2, _LEAST_CUT_SHARE * outline.sum())
     is_straight = (outline & deeper).sum() >= _SAME_OUTLINE * (outline | deeper).sum()
-    return first if hot and is_wide and is_straight else None
+    if not (hot and is_wide and is_straight):
+        return None
+    sections = (planes[first : _SOLID_DEPTHS * depth] > _TRACE * substantial).sum(axis=(1, 2))
+    is_solid = sections.min() >= _SOLID_SHARE * sections.max()
+    return first if is_solid else None
 
 
 def _is_whole(plane: Array, following: Array, substantial: float) -> bool:

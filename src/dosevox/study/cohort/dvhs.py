@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,30 +17,39 @@ from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.review.blunders import FULL_COVERAGE
+from dosevox.study.review.patient_summary import Facts, patient_facts
+from dosevox.study.review.patients import judge_patients
 from dosevox.study.review.schedules import unchosen_quantity
 from dosevox.study.settings.inputs import EVERY_STRUCTURE
 from dosevox.study.settings.study import Study
+
+if TYPE_CHECKING:
+    from dosevox.io.patient.folder import PatientFolder
 
 _BIN_GY = 0.01
 
 
 @dataclass(frozen=True)
 class Measured:
-    """By structure, the metrics and the reason why some are NaN; and what describes the dose."""
+    """By structure, the metrics and the reason why some are NaN; and the dose's fractions."""
 
     values: dict[str, dict[str, float]]
     gaps: dict[str, str]
     fractions: float | None
-    notes: list[str]
 
 
 def metric_column(structure: str, metric: str) -> str:
     return f"{structure}_{metric}"
 
 
-def dvh_metrics(source: PatientSource, wanted: Mapping[str, Sequence[str]]) -> dict[str, float]:
+def dvh_metrics(
+    source: PatientSource,
+    wanted: Mapping[str, Sequence[str]],
+    *,
+    opened: "PatientFolder | None" = None,
+) -> dict[str, float]:
     """Metrics by column name. They are NaN for a structure that is absent or not fully covered."""
-    values = measure(source, wanted).values
+    values = measure(source, wanted, opened=opened).values
     return {
         metric_column(name, metric): values.get(name, {}).get(metric, math.nan)
         for name, metrics in wanted.items()
@@ -52,23 +62,28 @@ def measure(
     wanted: Mapping[str, Sequence[str]],
     *,
     min_covered: float = FULL_COVERAGE,
+    opened: "PatientFolder | None" = None,
 ) -> Measured:
     """The metrics of the named structures. The name "*" stands for all organs and targets."""
     named = {name: metrics for name, metrics in wanted.items() if name != EVERY_STRUCTURE}
-    opened = source.open()
-    names = list(named)
+    opened = opened or source.open()
+    names, gaps = list(named), {}
     if EVERY_STRUCTURE in wanted:
         with source.named_in_errors():
             others = source.naming.others(opened.structures())
         names += source.naming.named
-        names += [name for name in others if is_organ(name) or is_target(name)]
+        for name in (name for name in others if is_organ(name) or is_target(name)):
+            try:
+                names += [name] if opened.structures()[others[name]].volume_cc else []
+            except DosevoxError:  # Nobody asked for this one by name, so it stops nothing.
+                gaps[name] = "it cannot be read"
     structures = source.anatomy(dict.fromkeys(names), ct=False, opened=opened).structures
 
     courses = source.courses(opened=opened)
     fractions = source.fractions_of(courses)
     dose = source.total(courses)
     values = {}
-    gaps = {name: "it is missing or empty" for name in named if name not in structures}
+    gaps |= {name: "it is missing or empty" for name in named if name not in structures}
     for name, structure in structures.items():
         histogram = physical = dvh(
             dose, structure, fractions=fractions, quantity=source.dose_settings.dose_quantity
@@ -84,7 +99,7 @@ def measure(
             }
         if histogram.covered_share < min_covered:
             gaps[name] = f"dose covers less than {min_covered:.0%} of it"
-    return Measured(values, gaps, fractions, list(opened.notes()))
+    return Measured(values, gaps, fractions)
 
 
 def cohort_dvhs(
@@ -93,7 +108,8 @@ def cohort_dvhs(
     """Each patient's DVH of one structure, by id, in the study's dose quantity.
 
     Sides are the patients' own: nobody is mirrored. A patient who lacks the structure, or whose
-    dose does not cover it, is refused until the study file excludes them.
+    dose does not cover it, is refused until the study file excludes them. So is one whose dose is
+    likely a blunder, unless the file keeps them.
 
     Parameters
     ----------
@@ -116,19 +132,20 @@ def cohort_dvhs(
     cohort = load_cohort(study, outcomes=False)
     task = partial(_histogram, structure, cohort.study.features.min_covered)
     problems = list(cohort.problems)
-    histograms, fractions = {}, {}
+    histograms, fractions, facts = {}, {}, {}
     for patient, result in for_each_patient(task, cohort.sources, "DVHs", n_jobs=n_jobs).items():
         if isinstance(result, DosevoxError):
             problems += result.problems
         else:
-            histograms[patient], fractions[patient] = result
+            histograms[patient], fractions[patient], facts[patient] = result
+    problems += judge_patients(facts, kept=cohort.kept, measured=[structure]).problems
     raise_problems([*problems, *unchosen_quantity(fractions, cohort.study.dose)])
     return histograms
 
 
 def _histogram(
     name: str, min_covered: float, source: PatientSource
-) -> tuple[DVH, float | None] | DosevoxError:
+) -> tuple[DVH, float | None, Facts] | DosevoxError:
     try:
         opened = source.open()
         found = source.anatomy([name], ct=False, opened=opened).structures
@@ -143,7 +160,7 @@ def _histogram(
         quantity = source.dose_settings.dose_quantity
         whole = dvh(dose, found[name], fractions=fractions, quantity=quantity)
         if whole.covered_share >= min_covered:
-            return _binned(whole, name, source), fractions
+            return _binned(whole, name, source), fractions, patient_facts(source, opened=opened)
         cause = f"Dose covers only {whole.covered_share:.0%} of '{name}'."
         fix = "Export the dose on a larger grid, or exclude the patient."
     return DosevoxError(cause, fix=fix, patient=source.id, file=source.folder)

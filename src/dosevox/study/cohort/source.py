@@ -49,7 +49,7 @@ class PatientSource:
         return self.naming.swapped
 
     def open(self) -> "PatientFolder":
-        """The folder, scanned once. Pass it as ``opened`` when reading several of its parts."""
+        """The folder, which reads each part once. Pass it as ``opened`` to share that."""
         from dosevox.io.patient.folder import PatientFolder
 
         with self.named_in_errors():
@@ -76,9 +76,9 @@ class PatientSource:
                 image = image and mirror_volume(image)
             return Patient(self.id, image, None, structures, notes=opened.notes(dose=False))
 
-    def dose(self) -> Volume:
+    def dose(self, *, opened: "PatientFolder | None" = None) -> Volume:
         """The whole treatment's dose, in the study's quantity."""
-        return self.total(self.courses())
+        return self.total(self.courses(opened=opened))
 
     def courses(self, *, opened: "PatientFolder | None" = None) -> tuple[Course, ...]:
         """Each plan's physical dose, as it is stored."""
@@ -110,6 +110,7 @@ class PatientSource:
             "files": dict(digests),
             "options": asdict(self.options),
             "structures": self._describe(self.naming.named),
+            "fractions": self.fractions,
         }
 
     def anatomy_inputs(

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,16 @@ import pandas as pd
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.values import quoted
 from dosevox.io.tables.files import find_columns, table_suffix, write_table
+from dosevox.structures.names import spelling_key
 from dosevox.study.cohort.dvhs import metric_column
 from dosevox.study.cohort.folders import CACHE_SUFFIX
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.features.plan import FeaturePlan, plan_features
-from dosevox.study.features.tasks import FeatureTask, dvh_row, imaging_row
+from dosevox.study.features.tasks import FeatureTask, imaging_row, reviewed_row
+from dosevox.study.review.blunders import table_blunders
 from dosevox.study.review.cohort_structures import commonest_spellings, shared_notes
+from dosevox.study.review.patients import KEEP_BY_OPTION, Verdict, judge_patients, kept_ids
 from dosevox.study.review.schedules import QUANTITY_COLUMN, unchosen_quantity
 from dosevox.study.settings.inputs import EVERY_STRUCTURE
 from dosevox.study.settings.study import Study
@@ -36,6 +40,7 @@ def extract_features(
     pet: Mapping[str, Any] | None = None,
     radiomics: Mapping[str, Any] | None = None,
     dose: Mapping[str, Any] | None = None,
+    keep: Sequence[str] = (),
     cache: str | PathLike[str] | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -52,6 +57,8 @@ def extract_features(
         With no features asked for anywhere, they get the usual metrics.
     pet, radiomics, dose
         Keys that override those of ``[features.pet]``, ``[features.radiomics]`` and ``[dose]``.
+    keep
+        Patients to measure although their dose looks like a blunder, beside ``[cohort] keep``.
     cache
         The folder from which a second call resumes. By default, beside ``out``.
     n_jobs
@@ -62,6 +69,11 @@ def extract_features(
     pandas.DataFrame
         ``attrs["notes"]`` says why cells are empty, and what to know of the sources, such as a
         dose that is RBE-weighted. So does a ``FeatureWarning``.
+
+    Raises
+    ------
+    DosevoxError
+        For each patient who cannot be read, or whose dose the review of `check_study` doubts.
 
     Examples
     --------
@@ -86,12 +98,16 @@ def extract_features(
         require_mirp()
 
     parts = [plan.table.loc[list(plan.sources)]]
-    remarks: dict[str, list[str]] = defaultdict(list)
-    if settings.dvh or (settings.radiomics and "dose" in settings.radiomics.images):
+    uses_dose = settings.dvh or (settings.radiomics and "dose" in settings.radiomics.images)
+    rows, problems = _apart(for_each_patient(reviewed_row, tasks, "Measuring", n_jobs=n_jobs))
+    verdict = _review({patient: row["facts"] for patient, row in rows.items()}, plan, keep)
+    problems = [*plan.problems, *problems, *(verdict.problems if uses_dose else ())]
+    remarks = defaultdict(list, verdict.notes)
+    if uses_dose:
         parts.append(pd.DataFrame({QUANTITY_COLUMN: plan.dose.label}, index=list(plan.sources)))
     if settings.dvh:
-        parts.append(_dvh_table(tasks, plan, remarks, n_jobs))
-    raise_problems(plan.problems)
+        parts.append(_dvh_table(rows, plan, verdict, remarks, problems))
+    raise_problems(problems)
     if settings.imaging_structures:
         parts.append(_imaging_table(tasks, remarks, n_jobs))
     table = pd.concat(parts, axis=1)
@@ -102,7 +118,7 @@ def extract_features(
             fix="Rename or remove them there.",
         )
     table = table.copy().rename_axis("patient_id").reset_index()
-    notes = [*plan.notes, *shared_notes(remarks)]
+    notes = [*plan.notes, *map(str, verdict.warnings), *shared_notes(remarks)]
     table.attrs["notes"] = notes
     if out is not None:
         write_table(table, out)
@@ -111,13 +127,21 @@ def extract_features(
     return table
 
 
+def _review(facts: Mapping[str, Any], plan: FeaturePlan, keep: Sequence[str]) -> Verdict:
+    kept = kept_ids(keep, plan.sources)
+    if plan.cohort is None:
+        return judge_patients(facts, kept=kept, how_to_keep=KEEP_BY_OPTION)
+    verdict = judge_patients(facts, kept={*kept, *plan.cohort.kept})
+    return replace(verdict, warnings=(*verdict.warnings, *table_blunders(plan.cohort, facts)))
+
+
 def _dvh_table(
-    tasks: Mapping[str, FeatureTask],
+    rows: Mapping[str, Any],
     plan: FeaturePlan,
+    verdict: Verdict,
     remarks: dict[str, list[str]],
-    n_jobs: int | None,
+    problems: list[Problem],
 ) -> pd.DataFrame:
-    rows, problems = _apart(for_each_patient(dvh_row, tasks, "DVH metrics", n_jobs=n_jobs))
     problems += unchosen_quantity({p: row["fractions"] for p, row in rows.items()}, plan.dose)
     named = [name for name in plan.settings.dvh if name != EVERY_STRUCTURE]
     found = [name for row in rows.values() for name in row["values"]]
@@ -130,7 +154,7 @@ def _dvh_table(
         for name in named
         if rows and name not in found
     ]
-    raise_problems([*plan.problems, *problems])
+    raise_problems(problems)
 
     names = list(dict.fromkeys([*named, *sorted(usual.values())]))
     if not names:
@@ -138,11 +162,13 @@ def _dvh_table(
     cells = {}
     for patient, row in rows.items():
         own = {usual[name]: values for name, values in row["values"].items()}
-        cells[patient] = {metric_column(n, m): v for n in own for m, v in own[n].items()}
         reasons = {name: "it is missing or empty" for name in names if name not in own}
-        for name, reason in (reasons | {usual[n]: why for n, why in row["gaps"].items()}).items():
+        reasons |= {usual.get(name, name): why for name, why in row["gaps"].items()}
+        for name in [n for n in own if spelling_key(n) in verdict.swapped.get(patient, ())]:
+            reasons[name], own[name] = "its side is in doubt (keep would take it as named)", {}
+        cells[patient] = {metric_column(n, m): v for n in own for m, v in own[n].items()}
+        for name, reason in reasons.items():
             remarks[patient].append(f"No dose metrics of '{name}', since {reason}")
-        remarks[patient] += row["notes"]
     wanted = plan.settings.dvh
     columns = [
         metric_column(name, metric)

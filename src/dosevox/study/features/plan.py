@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError, Problem
-from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.cohort.cohort import Cohort, load_cohort
 from dosevox.study.cohort.folders import patient_folders
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.settings.file import STUDY_FILE, as_study
@@ -37,6 +37,7 @@ class FeaturePlan:
     dose: DoseSettings
     problems: Sequence[Problem] = ()
     notes: Sequence[str] = ()
+    cohort: Cohort | None = None  # None for a bare folder.
 
 
 def plan_features(
@@ -59,7 +60,9 @@ def plan_features(
             f"Patient {patient} is excluded: {why}." for patient, why in cohort.excluded.items()
         ]
         notes += [warning.cause for warning in cohort.warnings]
-        return FeaturePlan(cohort.sources, cohort.table, settings, changed, cohort.problems, notes)
+        return FeaturePlan(
+            cohort.sources, cohort.table, settings, changed, cohort.problems, notes, cohort
+        )
 
     chosen = validated(DoseSettings, dose)
     if chosen.fractions_column:

@@ -27,7 +27,10 @@ Patients: TypeAlias = Folder | Sequence[Folder] | Mapping[str, Folder]
 
 
 class PatientPredictors(NamedTuple):
-    """A row for each accepted patient, and the reason for each refused one."""
+    """A row for each accepted patient, and the reason for each refused one.
+
+    ``table.attrs["notes"]`` holds, by id, what the review remarks on an accepted patient.
+    """
 
     table: pd.DataFrame
     refused: dict[str, str]
@@ -41,6 +44,7 @@ def patient_predictors(
     values: Mapping[str, Any] | None = None,
     side_column: str = "side",
     options: Mapping[str, Any] | None = None,
+    keep: Sequence[str] = (),
     extrapolate: bool = False,
     n_jobs: int | None = None,
 ) -> PatientPredictors:
@@ -60,6 +64,8 @@ def patient_predictors(
         The table's column of sides, for a model from a mirrored study.
     options
         How to read the folders, such as ``{"plans": ["Protons"]}``.
+    keep
+        Patients to accept although their dose looks like a blunder. Others are refused for it.
     extrapolate
         Accept patients whose measured dose is far outside the model's range.
     n_jobs
@@ -76,6 +82,7 @@ def patient_predictors(
     >>> model.predict(dv.patient_predictors(model, ["demo/patients/P001"]).table)
     """
     from dosevox.study.prediction.voxel_model import voxel_predictors
+    from dosevox.study.review.patients import kept_ids
 
     model = load_model(model) if isinstance(model, str | PathLike) else model
     if model.voxel is None:
@@ -84,20 +91,23 @@ def patient_predictors(
             fix="Give it a table of its predictors, as from dosevox features.",
         )
     folders = _folders(patients)
+    kept = kept_ids(keep, folders)
     rows = pd.DataFrame({"patient_id": list(folders)}) if table is None else as_table(table)
     rows = with_values(rows, values or {})
     rows, refused = _joined(rows, folders, whole_cohort=isinstance(patients, str | PathLike))
     sides = _sides(rows, side_column) if model.voxel.get("mirrored") else None
     chosen = {patient: folders[patient] for patient in rows.index}
     measured, failed = voxel_predictors(
-        model.voxel, chosen, sides=sides, options=options, n_jobs=n_jobs
+        model.voxel, chosen, sides=sides, options=options, kept=kept, n_jobs=n_jobs
     )
+    notes = measured.attrs.pop("notes")
     if not extrapolate:
         far = _far_off(model, measured)
         measured, failed = measured.drop(list(far)), failed | far
     replaced = {column_key(name) for name in [*measured, "patient_id"]}
     rows = rows.drop(columns=[name for name in rows if column_key(name) in replaced])
     joined = rows.loc[measured.index].join(measured).rename_axis("patient_id").reset_index()
+    joined.attrs["notes"] = {id: notes[id] for id in measured.index if notes[id]}
     return PatientPredictors(joined, refused | failed)
 
 

@@ -4,7 +4,7 @@ import base64
 import io
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +16,10 @@ import pydantic
 
 from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array, unpack_mask
-from dosevox.core.errors import DosevoxError
+from dosevox.core.errors import DosevoxError, Problem
 from dosevox.geometry.smoothing import smooth_array
 from dosevox.geometry.volume import Volume
+from dosevox.io.patient.folder import PatientFolder
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.pairwise import STARTS, register_patient
@@ -34,6 +35,8 @@ from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
 from dosevox.study.doses.matrix import known_mean
 from dosevox.study.execution.workers import Workers
+from dosevox.study.review.patient_summary import Facts
+from dosevox.study.review.patients import KEEP_BY_OPTION, admit_new_patient, judge_patients
 from dosevox.study.settings.study import Study
 
 LEAST_COVERED_SHARE = 0.99
@@ -131,25 +134,33 @@ class _Applied:
             ) from error
         return cls(section, prepare_template(average, section.registration), gate, regions)
 
-    def predictors(self, source: PatientSource) -> dict[str, float]:
-        wanted, means = self.section.predictors, self._mean_doses(source) if self.regions else {}
+    @property
+    def structures(self) -> list[str]:
+        """All that a new patient's result depends on."""
+        measured = [p["structure"] for p in self.section.predictors.values() if "metric" in p]
+        return [*self.template.patient.structures, *measured]
+
+    def predictors(self, source: PatientSource, opened: PatientFolder) -> dict[str, float]:
+        wanted = self.section.predictors
+        means = self._mean_doses(source, opened) if self.regions else {}
         values = {name: means[p["region"]] for name, p in wanted.items() if "region" in p}
         for name, p in wanted.items():
             if "metric" in p:
-                (values[name],) = dvh_metrics(source, {p["structure"]: [p["metric"]]}).values()
+                metric = {p["structure"]: [p["metric"]]}
+                (values[name],) = dvh_metrics(source, metric, opened=opened).values()
                 if np.isnan(values[name]):
                     raise DosevoxError(f"{p['structure']} is absent, or dose does not cover it.")
         return values
 
-    def _mean_doses(self, source: PatientSource) -> dict[str, float]:
+    def _mean_doses(self, source: PatientSource, opened: PatientFolder) -> dict[str, float]:
         section, average = self.section, self.template.patient
         excluded = section.excluded_structures
-        patient = source.anatomy([*average.structures, *excluded])
+        patient = source.anatomy([*average.structures, *excluded], opened=opened)
         if lacking := [name for name in excluded if name not in patient.structures]:
             raise DosevoxError(
                 f"The model leaves out {', '.join(lacking)}, which is not contoured."
             )
-        patient = replace(patient, dose=source.dose())
+        patient = replace(patient, dose=source.dose(opened=opened))
         assert average.ct is not None
         grid, deformation = average.ct.grid, self._register(patient)
         dose = registered_dose(patient, deformation, grid, ())
@@ -181,6 +192,7 @@ def voxel_predictors(
     *,
     sides: Mapping[str, str] | None = None,
     options: Mapping[str, Any] | None = None,
+    kept: Collection[str] = (),
     n_jobs: int | None = None,
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """A model's imaging predictors for new patients, and why any of them are refused.
@@ -193,30 +205,50 @@ def voxel_predictors(
         By patient id. A model from a mirrored study needs the sides.
     options
         How to read the folders: the keys of ``[patients.<id>]`` in a study file.
+    kept
+        The patients to measure although the review doubts their dose.
     """
     model = _Applied.open(voxel)
-    task = partial(_apply, model, sides or {}, options)
-    found: Iterable[dict[str, float] | str] = Workers(n_jobs).map(
-        task, list(folders.items()), "Registering", task_bytes=2**30
-    )
+    task = partial(_apply, model, sides or {}, options, kept)
+    found = Workers(n_jobs).map(task, list(folders.items()), "Registering", task_bytes=2**30)
     results = dict(zip(folders, found, strict=True))
     refused = {id: result for id, result in results.items() if isinstance(result, str)}
-    rows = {id: result for id, result in results.items() if id not in refused}
+    read = {id: result for id, result in results.items() if not isinstance(result, str)}
+    # Some blunders show only beside the other patients.
+    verdict = judge_patients(
+        {id: facts for id, (_, facts) in read.items()},
+        kept=kept,
+        how_to_keep=KEEP_BY_OPTION,
+        measured=model.structures,
+    )
+    refused |= {problem.patient: _reason([problem]) for problem in verdict.problems}
+    rows = {id: values for id, (values, _) in read.items() if id not in refused}
     table = pd.DataFrame(rows.values(), list(rows), list(model.section.predictors), dtype=float)
-    return table.rename_axis("patient_id"), refused
+    table = table.rename_axis("patient_id")
+    table.attrs["notes"] = {
+        id: [*verdict.notes[id], *(w.cause for w in verdict.warnings if w.patient == id)]
+        for id in rows
+    }
+    return table, refused
 
 
 def _apply(
     model: _Applied,
     sides: Mapping[str, str],
     options: Mapping[str, Any] | None,
+    kept: Collection[str],
     patient: tuple[str, Path],
-) -> dict[str, float] | str:
+) -> tuple[dict[str, float], Facts] | str:
     id, folder = patient
     try:
         rules = model.section.reading
-        return model.predictors(
-            patient_source(id, folder, rules, side=sides.get(id), options=options)
-        )
+        source = patient_source(id, folder, rules, side=sides.get(id), options=options)
+        opened = source.open()
+        facts = admit_new_patient(source, opened, kept=kept, measured=model.structures)
+        return model.predictors(source, opened), facts
     except DosevoxError as error:
-        return " ".join(str(replace(problem, patient="")) for problem in error.problems)
+        return _reason(error.problems)
+
+
+def _reason(problems: Collection[Problem]) -> str:
+    return " ".join(str(replace(problem, patient="")) for problem in problems)

@@ -18,15 +18,15 @@ from dosevox.structures.names import (
     side_of,
     without_side,
 )
-from dosevox.study.cohort.cohort import Cohort
 from dosevox.study.cohort.outcomes import guess_centre_column
 from dosevox.study.review.cohort_structures import Census
+from dosevox.study.review.dose_doubts import FEWEST_TO_COMPARE
 
 if TYPE_CHECKING:
+    from dosevox.study.cohort.cohort import Cohort
     from dosevox.study.review.patient_summary import Facts
 
 FULL_COVERAGE = 0.99
-_FEWEST_TO_COMPARE = 4
 # An outlier is this many times the median or its reciprocal, and this many robust SDs away.
 _VOLUME_RATIO, _OPEN_ENDED_RATIO, _DOSE_RATIO, _ROBUST_SDS = 2.5, 4.0, 1.5, 4.0
 _MIDLINE_ORGANS = ("spinalcord", "spinalcanal", "brainstem")
@@ -34,17 +34,21 @@ _OFF_MIDLINE_MM = 15.0
 _ID_KINDS = {"scan": "CT", "dose": "dose", "person": "name, birth date and record number"}
 
 
-def blunders(cohort: Cohort, facts: Mapping[str, "Facts"], census: Census) -> Iterator[Problem]:
-    yield from _swapped_sides(census)
+def blunders(facts: Mapping[str, "Facts"], census: Census) -> Iterator[Problem]:
+    """What the patients' files alone give reason to look at."""
     yield from _odd_volumes(census)
-    yield from _odd_doses(facts)
     yield from _uncovered(census)
     yield from _same_patients(facts)
+
+
+def table_blunders(cohort: "Cohort", facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
+    """What shows only beside the study's table."""
     yield from _centre_differences(cohort, facts)
     yield from _fractions_disagree(cohort, facts)
 
 
-def _swapped_sides(census: Census) -> Iterator[Problem]:
+def swapped_sides(census: Census) -> Iterator[tuple[Problem, tuple[str, ...]]]:
+    """Each finding, with the structures that it concerns."""
     fix = "Check the names of the contours, and the orientation of the images."
     midlines: dict[str, float] = {}
     for name, owners in census.items():
@@ -66,18 +70,18 @@ def _swapped_sides(census: Census) -> Iterator[Problem]:
                 offsets[patient] = sign * (x - midlines[patient])
             if sign > 0 and patient in twins and x < twins[patient]["centre_mm"][0]:
                 cause = f"Left and right look swapped: '{name}' lies to the right of '{twin}'."
-                yield Problem(cause, fix, patient)
+                yield Problem(cause, fix, patient), (name, str(twin))
         # The right ventricle lies left of the midline in everyone, so the cohort sets the norm.
         if offsets and np.median(list(offsets.values())) > _OFF_MIDLINE_MM:
             for patient, offset in offsets.items():
                 if offset < -_OFF_MIDLINE_MM and patient not in twins:
                     cause = f"Left and right look swapped: '{name}' lies on the other side."
-                    yield Problem(cause, fix, patient)
+                    yield Problem(cause, fix, patient), (name,)
 
 
 def _outliers(values: Mapping[str, float], ratio: float) -> Iterator[tuple[str, float, float]]:
     """The patients far from the cohort, each with their value and the median."""
-    if len(values) < _FEWEST_TO_COMPARE:
+    if len(values) < FEWEST_TO_COMPARE:
         return
     logs = np.log(list(values.values()))
     median = np.median(logs)
@@ -101,7 +105,7 @@ def _odd_volumes(census: Census) -> Iterator[Problem]:
             )
 
 
-def _odd_doses(facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
+def odd_doses(facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
     peaks = {patient: peak for patient, own in facts.items() if (peak := own["max_dose_gy"])}
     for patient, peak, median in _outliers(peaks, _DOSE_RATIO):
         yield Problem(
@@ -146,7 +150,7 @@ def _same_patients(facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
         )
 
 
-def _centre_differences(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
+def _centre_differences(cohort: "Cohort", facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
     centres = cohort.centres
     if centres is None and (column := guess_centre_column(cohort.table)):
         centres = dict(zip(cohort.table.index, centre_labels(cohort.table[column]), strict=True))
@@ -175,7 +179,7 @@ def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{count} with {value}" for value, count in counts.most_common())
 
 
-def _fractions_disagree(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
+def _fractions_disagree(cohort: "Cohort", facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
     for patient, own in facts.items():
         stated, planned = cohort.sources[patient].fractions, own["fractions"]
         if stated and planned and stated != planned:

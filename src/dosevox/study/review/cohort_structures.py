@@ -39,6 +39,6 @@ def shared_notes(notes: Mapping[str, Iterable[str]]) -> list[str]:
     """Each distinct note once, with the patients whom it concerns."""
     owners = defaultdict(list)
     for patient, own in notes.items():
-        for note in own:
+        for note in dict.fromkeys(own):
             owners[note.rstrip(".")].append(patient)
     return [f"{note}: {quoted(ids, most=len(ids))}." for note, ids in owners.items()]

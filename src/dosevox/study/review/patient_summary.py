@@ -4,25 +4,33 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 import xxhash
 
-from dosevox.clinical.course import Course
+from dosevox.clinical.course import Course, course_notes, sum_doses
+from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError, Problem
 from dosevox.core.gathering import gathering
+from dosevox.dose.placement import Fit, Placement
 from dosevox.geometry.volume import Volume
 from dosevox.io.patient.inventory import Inventory, inventory_of
-from dosevox.structures.names import is_organ
+from dosevox.structures.names import is_body, is_organ
 from dosevox.structures.structure import Structure
 from dosevox.study.cohort.source import PatientSource, no_ct, no_dose
+
+if TYPE_CHECKING:
+    from dosevox.io.patient.folder import PatientFolder
+
+_STRIP_MM = 0.5
 
 
 class StructureFacts(TypedDict):
     volume_cc: float
     centre_mm: list[float]  # After mirroring.
     covered_share: float | None  # Measured for organs and for the structures that the study names.
+    fit: Fit | None  # None without a dose, and for the body.
 
 
 class Facts(TypedDict):
@@ -34,7 +42,10 @@ class Facts(TypedDict):
     structures: dict[str, StructureFacts] | None  # By the study's names. None: unreadable.
     refused: dict[str, list[dict[str, str]]]  # By name, why a structure cannot be built.
     max_dose_gy: float | None
-    fractions: float | None
+    level_gy: float  # The dose of the hottest few cc; 0 without a dose.
+    stray_share: float  # Of the high dose, what lies outside the body.
+    stated_fractions: float | None  # The study's number, or else the plans'.
+    fractions: float | None  # The plans'.
     course_fractions: list[float | None]
     planning_system: str
     dose_type: str
@@ -43,38 +54,49 @@ class Facts(TypedDict):
     dose_files: list[str]
 
 
-def patient_facts(source: PatientSource) -> Facts:
-    """Read a patient's headers, structures and dose, but no CT pixels. Bad input never raises."""
+def patient_facts(
+    source: PatientSource, *, opened: "PatientFolder | None" = None, needs_dose: bool = True
+) -> Facts:
+    """Read all of a patient, and measure what the review asks about. Bad input never raises.
+
+    An ``opened`` folder keeps what was read, for the work that follows.
+    """
     problems: list[Problem] = []
     inventory = Inventory(source.id)
     courses: Sequence[Course] = ()
-    structures = None
+    structures = placement = None
     refused: dict[str, list[Problem]] = {}
     with gathering(problems):
-        opened = source.open()
+        opened = opened or source.open()
         inventory = inventory_of(opened)
         problems += inventory.problems
         problems += () if inventory.has_ct else no_ct(source.folder).problems
-        problems += () if inventory.has_dose else no_dose(source.folder).problems
+        problems += () if inventory.has_dose or not needs_dose else no_dose(source.folder).problems
+        ct = None
+        with gathering(problems):
+            ct = _in_hounsfield_units(opened.ct(), source)
         with gathering(problems):
             courses = opened.courses()
+            if on_this_ct := [course.dose for course in courses if course.ct is None]:
+                placement = Placement(sum_doses(on_this_ct), ct)
         doses = [course.dose for course in courses if course.ct is None]
         named, refused = _named(source, opened.structures())
-        structures = {name: _measure(name, s, doses, source) for name, s in named.items()}
+        structures = {n: _measure(n, s, doses, placement, source) for n, s in named.items()}
 
     peak = _peak_gy(courses)
-    if courses and not peak:
-        cause = "The dose is zero or unknown everywhere."
-        problems.append(Problem(cause, "Export the calculated dose.", file=str(source.folder)))
-
+    # A replan on another CT adds to the scale, although its place is known only once registered.
+    replans = [Placement(course.dose, None) for course in courses if course.ct is not None]
     same_dose = [f"dose:{_fingerprint(courses)}"] if peak else []
     return Facts(
         problems=_as_json(problems, source),
-        notes=list(inventory.notes),
+        notes=[*inventory.notes, *course_notes(courses)],
         spellings=list(inventory.structure_names),
         structures=structures,
         refused={name: _as_json(found, source) for name, found in refused.items()},
         max_dose_gy=peak or None,
+        level_gy=sum(one.level_gy for one in (placement, *replans) if one),
+        stray_share=placement.stray_share() if placement else 0.0,
+        stated_fractions=source.fractions or inventory.fractions,
         fractions=inventory.fractions,
         course_fractions=list(inventory.course_fractions),
         planning_system=inventory.planning_system,
@@ -87,6 +109,12 @@ def patient_facts(source: PatientSource) -> Facts:
             source.folder,
         ),
     )
+
+
+def _in_hounsfield_units(ct: Volume | None, source: PatientSource) -> Volume | None:
+    from dosevox.registration.prepare.scans import checked_ct
+
+    return ct and checked_ct(Patient(source.id, ct))
 
 
 def _as_json(problems: Iterable[Problem], source: PatientSource) -> list[dict[str, str]]:
@@ -112,15 +140,21 @@ def _named(
 
 
 def _measure(
-    name: str, structure: Structure, doses: list[Volume], source: PatientSource
+    name: str,
+    structure: Structure,
+    doses: list[Volume],
+    placement: Placement | None,
+    source: PatientSource,
 ) -> StructureFacts:
-    centre = np.asarray(structure.centroid_mm) * [-1 if source.mirrored else 1, 1, 1]
+    blocks = structure.blocks(_STRIP_MM)
+    centre = blocks.centroid_mm * [-1 if source.mirrored else 1, 1, 1]
     matters = is_organ(name) or name in source.naming.named
     shares = [_covered_share(structure, dose) for dose in doses if matters]
     return StructureFacts(
         volume_cc=structure.volume_cc,
         centre_mm=centre.tolist(),
         covered_share=min(shares, default=None),
+        fit=placement.fit(blocks) if placement and len(blocks) and not is_body(name) else None,
     )
 
 

@@ -13,9 +13,10 @@ from dosevox.registration.options import default_structures
 from dosevox.structures.names import is_body, is_organ
 from dosevox.study.cohort.cohort import Cohort
 from dosevox.study.cohort.design import plan_test
-from dosevox.study.review.blunders import blunders
+from dosevox.study.review.blunders import table_blunders
 from dosevox.study.review.cohort_structures import shared_notes, take_census
 from dosevox.study.review.missing_structures import StructureNeeds
+from dosevox.study.review.patients import judge_patients
 from dosevox.study.review.schedules import unchosen_quantity
 
 if TYPE_CHECKING:
@@ -31,9 +32,9 @@ class Review:
     Attributes
     ----------
     problems
-        These stop a run.
+        These stop a run: faults, and doses that are likely blunders.
     warnings
-        Likely blunders, and patients who are left out.
+        Oddities worth a look, and patients who are left out.
     notes
         By patient, what a reader of the results should know.
     registration_structures
@@ -94,11 +95,13 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
     needs.check(guides)
     problems += [*needs.problems, *_fraction_problems(cohort, facts), *_setting_problems(cohort)]
     problems += _design_problems(cohort)
+    verdict = judge_patients(facts, kept=cohort.kept, measured=study.model.dvh, census=census)
+    problems += verdict.problems
 
     warnings = [*cohort.warnings, *_left_out(cohort)]
     warnings += [warning for warning in needs.warnings if warning not in problems]
-    warnings += blunders(cohort, facts, census)
-    notes = {p: [*own["notes"], *needs.notes.get(p, ())] for p, own in facts.items()}
+    warnings += [*verdict.warnings, *table_blunders(cohort, facts)]
+    notes = {p: [*own, *needs.notes.get(p, ())] for p, own in verdict.notes.items()}
     return Review(
         tuple(sorted(dict.fromkeys(problems), key=lambda problem: problem.patient)),
         tuple(sorted(dict.fromkeys(warnings), key=lambda warning: warning.patient)),

@@ -77,7 +77,7 @@ class CohortSettings(Section):
     exclude: dict[str, Reason] = Field(default_factory=dict)
     """Patients to leave out, each with the reason. Their files are not read."""
     keep: dict[str, Reason] = Field(default_factory=dict)
-    """Patients to analyse even if their registration fails the quality gate."""
+    """Patients to analyse even if their dose looks like a blunder, or their registration fails."""
 
     @field_validator("exclude", "keep", mode="before")
     @classmethod
