@@ -15,6 +15,7 @@ class Course:
 
     ``ct`` is set only if the plan was made on another CT than the patient's. Its dose must then be
     registered before it can join the others. ``notes`` says what only the dose's values showed.
+    ``is_cut`` is set if zeros beyond the calculation grid were made unknown.
     """
 
     dose: Volume
@@ -22,6 +23,7 @@ class Course:
     label: str = ""
     ct: Volume | None = None
     notes: tuple[str, ...] = ()
+    is_cut: bool = False
 
 
 def total_fractions(courses: Sequence[Course]) -> float | None:

@@ -1,5 +1,6 @@
 """Where a dose lies against a patient's structures and body, in numbers that ignore its scale."""
 
+import itertools
 from typing import TypedDict
 
 import numpy as np
@@ -11,12 +12,12 @@ from dosevox.structures.boxes import Blocks
 _POINTS = 1000
 # Steps of a sequence that fills a square evenly, from the plastic number.
 _STEPS = np.array([0.7548776662466927, 0.5698402909980532])
-_DOSE_STEP_MM, _CT_STEP_MM = 2.5, 6.0
-_TISSUE_HU = -400.0
+_DOSE_STEP_MM, _CT_STEP_MM = 2.5, 8.0
+_TISSUE_HU, _AIR_HU = -400.0, -950.0
 _LEVEL_CC = 5.0
-_HOT_SHARE = 0.8
+_HOT_SHARE, _MOSTLY = 0.8, 0.9
 # Bolus, and the flash of a target beyond the skin, reach about this far.
-_BOLUS_MM = 10.0
+_BOLUS_REACH_MM = 10.0 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 
 
 class Fit(TypedDict):
@@ -37,12 +38,12 @@ class Fit(TypedDict):
 
 
 class Placement:
-    """A dose, ranked once, beside the body's outline if there is a CT."""
+    """A dose, ranked once, beside the patient's CT if there is one."""
 
     def __init__(self, dose: Volume, ct: Volume | None) -> None:
         self._dose, self._coarse = dose, _thinned(dose, _DOSE_STEP_MM)
         self._rising = np.sort(self._coarse.array[self._coarse.array > 0])
-        self._body = None if ct is None else _body(_thinned(ct, _CT_STEP_MM))
+        self._ct = ct and _thinned(ct, _CT_STEP_MM)
 
     @property
     def level_gy(self) -> float:
@@ -53,10 +54,10 @@ class Placement:
         """How the dose fits the structure that these boxes make up."""
         points = _spread_points(blocks)
         doses = _nearest(self._dose, points)
-        if self._body is not None:
-            # No dose is calculated in the air that a margin reaches into.
-            unreached = (_nearest(self._body, points) == 0) & (doses < 0.1 * self.level_gy)
-            doses = doses if unreached.mean() > 0.5 else doses[~unreached]
+        # No dose is calculated in the air that a margin reaches into.
+        unreached = doses < 0.1 * self.level_gy
+        if self._ct and 0 < unreached.mean() < 0.5:
+            doses = doses[~(unreached & (_nearest(self._ct, points) < _AIR_HU))]
         known = np.sort(doses[~np.isnan(doses)]).astype(np.float64)
         if not len(known):
             return Fit(known_share=0, mean_gy=0, best_gy=self.level_gy, aim=0, evenness=0, spill=0)
@@ -73,13 +74,17 @@ class Placement:
         )
 
     def stray_share(self) -> float:
-        """The share of the high dose that lies clear of the body; 0 without a CT."""
-        if self._body is None:
+        """The share of the high dose that lies clear of the body; 0 if next to none, or no CT."""
+        if self._ct is None:
             return 0.0
         values, grid = self._coarse.array, self._coarse.grid
         hot = np.flatnonzero(values >= _HOT_SHARE * self.level_gy)
         indices = np.column_stack(np.unravel_index(hot[:: len(hot) // _POINTS + 1], grid.shape))
-        inside = _nearest(_widened(self._body, _BOLUS_MM), grid.to_world(indices))
+        points = grid.to_world(indices)
+        if np.mean(_nearest(self._ct, points) > _TISSUE_HU) > _MOSTLY:
+            return 0.0
+        body = _body(self._ct)
+        inside = np.fmax.reduce([_nearest(body, points + step) for step in _BOLUS_REACH_MM])
         if np.isnan(inside).all():
             return 1.0
         at_edge = ((indices == 0) | (indices == np.subtract(grid.shape, 1))).any(axis=1)
@@ -120,20 +125,13 @@ def _nearest(volume: Volume, points_mm: Array) -> Array:
 
 def _body(ct: Volume) -> Volume:
     """What has tissue on all four sides in its axial slice, as the lungs do. Unscanned counts."""
-    tissue = ct.array > _TISSUE_HU
-    inside = np.ones(tissue.shape, bool)
+    values = np.ascontiguousarray(ct.array)
+    tissue, inside = values > _TISSUE_HU, np.ones(values.shape, bool)
     upright = int(np.argmax(np.abs(ct.grid.affine[2, :3]) / ct.grid.spacing_mm))
     for axis in {0, 1, 2} - {upright}:
-        inside &= np.logical_or.accumulate(tissue, axis)
-        inside &= np.flip(np.logical_or.accumulate(np.flip(tissue, axis), axis), axis)
-    return Volume(inside | np.isnan(ct.array), ct.grid)
-
-
-def _widened(mask: Volume, margin_mm: float) -> Volume:
-    wide = mask.array.copy()
-    for axis, step in enumerate(mask.grid.spacing_mm):
-        planes = np.moveaxis(wide, axis, 0)
-        for _ in range(max(round(margin_mm / step), 1)):
-            planes[1:] |= planes[:-1].copy()
-            planes[:-1] |= planes[1:].copy()
-    return Volume(wide, mask.grid)
+        for step in (1, -1):
+            passed = np.moveaxis(tissue, axis, 0)[::step].copy()
+            for earlier, plane in itertools.pairwise(passed):  # Far quicker than accumulate.
+                plane |= earlier
+            inside &= np.moveaxis(passed[::step], 0, axis)
+    return Volume(inside | np.isnan(values), ct.grid)

@@ -26,7 +26,7 @@ _DEPTH_MM, _SAME_OUTLINE = 12.0, 0.75
 # Nor does the body's section change much over a few times that depth, as it does behind a nose.
 _SOLID_DEPTHS, _SOLID_SHARE = 4, 0.4
 # Resampling blends a cut's last planes with the zeros. They then hold less than the next ones.
-_BLENDED_MM, _WHOLE_PLANE = 3.0, 0.8
+_BLENDED_MM, _MOST_BLENDED, _WHOLE_PLANE = 3.0, 4, 0.8
 _DIRECTIONS = (("right", "left"), ("front", "back"), ("lower", "upper"))
 
 
@@ -43,7 +43,9 @@ def without_uncalculated(course: Course) -> Course:
         for step in (1, -1):
             inside, stored = _planes(values[box], axis, step), _planes(values, axis, step)
             padding = box[axis].start if step > 0 else len(stored) - box[axis].stop
-            if not padding or np.isnan(stored[padding - 1]).all():
+            if not padding or not (inside[:_MOST_BLENDED + 1] >= substantial).any():
+                continue
+            if np.isnan(stored[padding - 1]).all():
                 continue
             if (blended := _cut_at(inside, grid, axis, substantial)) is not None:
                 cuts.append((axis, step, padding + blended))
@@ -57,7 +59,7 @@ def without_uncalculated(course: Course) -> Course:
         f"The calculation grid cuts through the dose at its {ends} end{'s' * (len(cuts) > 1)}, so "
         "the zeros stored beyond count as unknown."
     )
-    return replace(course, dose=Volume(known, grid), notes=(*course.notes, note))
+    return replace(course, dose=Volume(known, grid), notes=(*course.notes, note), is_cut=True)
 
 
 def _planes(values: Array, axis: int, step: int) -> Array:
@@ -70,7 +72,7 @@ def _cut_at(planes: Array, grid: Grid, axis: int, substantial: float) -> int | N
     step_mm = float(grid.spacing_mm[axis])
     if (depth := math.ceil(_DEPTH_MM / step_mm)) >= len(planes):
         return None
-    most_blended = min(math.ceil(_BLENDED_MM / step_mm), depth - 1)
+    most_blended = min(math.ceil(_BLENDED_MM / step_mm), depth - 1, _MOST_BLENDED)
     first = next(
         (n for n in range(most_blended + 1) if _is_whole(planes[n], planes[n + 1], substantial)), 0
     )

@@ -1,6 +1,7 @@
 """DVHs in each patient's own anatomy, under the study's names and in its dose quantity."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dosevox.core.errors import DosevoxError, raise_problems
-from dosevox.dose.histogram import DVH, dvh
+from dosevox.core.values import quoted
+from dosevox.dose.histogram import DVH, PartialCoverageWarning, dvh
 from dosevox.dose.metrics import parse_metric
 from dosevox.structures.names import is_organ, is_target
 from dosevox.study.cohort.cohort import load_cohort
@@ -109,7 +111,8 @@ def cohort_dvhs(
 
     Sides are the patients' own: nobody is mirrored. A patient who lacks the structure, or whose
     dose does not cover it, is refused until the study file excludes them. So is one whose dose is
-    likely a blunder, unless the file keeps them.
+    likely a blunder, unless the file keeps them. One whose zeros beyond the calculation grid hide
+    part of the structure is left out, and named in a `PartialCoverageWarning`.
 
     Parameters
     ----------
@@ -140,12 +143,19 @@ def cohort_dvhs(
             histograms[patient], fractions[patient], facts[patient] = result
     problems += judge_patients(facts, kept=cohort.kept, measured=[structure]).problems
     raise_problems([*problems, *unchosen_quantity(fractions, cohort.study.dose)])
-    return histograms
+    if cut := [patient for patient, histogram in histograms.items() if histogram is None]:
+        warnings.warn(
+            f"The calculation grid cuts through '{structure}', so these patients have no DVH: "
+            f"{quoted(cut, most=len(cut))}.",
+            PartialCoverageWarning,
+            stacklevel=2,
+        )
+    return {patient: histogram for patient, histogram in histograms.items() if histogram}
 
 
 def _histogram(
     name: str, min_covered: float, source: PatientSource
-) -> tuple[DVH, float | None, Facts] | DosevoxError:
+) -> tuple[DVH | None, float | None, Facts] | DosevoxError:
     try:
         opened = source.open()
         found = source.anatomy([name], ct=False, opened=opened).structures
@@ -159,8 +169,10 @@ def _histogram(
         fractions = source.fractions_of(courses)
         quantity = source.dose_settings.dose_quantity
         whole = dvh(dose, found[name], fractions=fractions, quantity=quantity)
-        if whole.covered_share >= min_covered:
-            return _binned(whole, name, source), fractions, patient_facts(source, opened=opened)
+        is_covered = whole.covered_share >= min_covered
+        if is_covered or any(course.is_cut for course in courses):
+            binned = _binned(whole, name, source) if is_covered else None
+            return binned, fractions, patient_facts(source, opened=opened)
         cause = f"Dose covers only {whole.covered_share:.0%} of '{name}'."
         fix = "Export the dose on a larger grid, or exclude the patient."
     return DosevoxError(cause, fix=fix, patient=source.id, file=source.folder)

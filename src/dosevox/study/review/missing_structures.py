@@ -67,7 +67,11 @@ class StructureNeeds:
                 if (share := own["covered_share"]) is not None and share < FULL_COVERAGE:
                     cause = f"[model] dvh needs '{name}', but dose covers only {share:.0%} of it."
                     fix = "Export the dose on a larger grid, or exclude the patient."
-                    self.problems.append(Problem(cause, fix, patient, self.folder(patient)))
+                    # The other patients of a padded export are sound, so their study goes on.
+                    is_cut = self.facts[patient]["is_cut"]
+                    cause += " The patient's metrics of it are unknown." * is_cut
+                    found = self.warnings if is_cut else self.problems
+                    found.append(Problem(cause, fix, patient, self.folder(patient)))
 
     def unusable(self, patient: str) -> Iterator[tuple[str, Problem]]:
         """The structures that a patient has, but that are unreadable or ambiguous, and why."""

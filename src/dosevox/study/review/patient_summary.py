@@ -44,6 +44,7 @@ class Facts(TypedDict):
     max_dose_gy: float | None
     level_gy: float  # The dose of the hottest few cc; 0 without a dose.
     stray_share: float  # Of the high dose, what lies outside the body.
+    is_cut: bool  # Whether zeros beyond the calculation grid were made unknown.
     stated_fractions: float | None  # The study's number, or else the plans'.
     fractions: float | None  # The plans'.
     course_fractions: list[float | None]
@@ -96,6 +97,7 @@ def patient_facts(
         max_dose_gy=peak or None,
         level_gy=sum(one.level_gy for one in (placement, *replans) if one),
         stray_share=placement.stray_share() if placement else 0.0,
+        is_cut=any(course.is_cut for course in courses),
         stated_fractions=source.fractions or inventory.fractions,
         fractions=inventory.fractions,
         course_fractions=list(inventory.course_fractions),
