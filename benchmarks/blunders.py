@@ -56,7 +56,9 @@ class Case:
 def head_neck(count):
     for path in sorted((public_data() / "head_neck/patients").iterdir())[:count]:
         folder = Planted(path)
-        yield Case(path.name, folder, dv.read_volume(folder.dose_file), folder.structures()["PTV70"])
+        yield Case(
+            path.name, folder, dv.read_volume(folder.dose_file), folder.structures()["PTV70"]
+        )
 
 
 def thorax(plans):
@@ -136,7 +138,9 @@ def measure(name, cases):
             organs = {key: value for key, value in facts["structures"].items() if key != target}
             stops["cohort"].append(is_stopped(patient, cohort | {patient: facts}))
             stops["alone"].append(is_stopped(patient, {patient: facts}))
-            stops["no target"].append(is_stopped(patient, {patient: facts | {"structures": organs}}))
+            stops["no target"].append(
+                is_stopped(patient, {patient: facts | {"structures": organs}})
+            )
         counted = gross if gross.any() else ~gross
         yield {
             "Data": name,

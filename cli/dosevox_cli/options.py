@@ -14,6 +14,10 @@ Command: TypeAlias = Callable[..., None]
 # The options of a group that were given, as keywords for the function that does the work.
 Keywords: TypeAlias = dict[str, Any]
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID", help="A patient whose odd dose is right. Repeat for several."),
+]
 Jobs = Annotated[
     int | None,
     typer.Option("--jobs", "-j", metavar="N", help="Cores to use. [default: all available]"),

@@ -47,6 +47,10 @@ def test_the_sform_leads_and_the_qform_follows(tmp_path):
     image.to_filename(tmp_path / "q.nii")
     assert read_grid(tmp_path / "q.nii").matches(OBLIQUE)
     image.set_sform(np.diag([1e-3, 1e-3, 1e-3, 1]) @ TO_RAS @ TURNED.affine, 2)
+    image.to_filename(tmp_path / "mirrored.nii")
+    with pytest.raises(dv.DosevoxError, match="handedness"):
+        dv.read_volume(tmp_path / "mirrored.nii")
+    image.set_qform(TO_RAS @ np.diag([-1, 1, 1, 1]) @ OBLIQUE.affine, 1)
     image.header.set_xyzt_units("meter")
     image.to_filename(tmp_path / "s.nii")
     assert read_grid(tmp_path / "s.nii").matches(TURNED)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from dosevox.io.read_options import ReadOptions
-from dosevox_cli.options import Jobs, Keywords, with_options
+from dosevox_cli.options import Jobs, Keep, Keywords, with_options
 
 
 def register(app: typer.Typer) -> None:
@@ -40,6 +40,7 @@ def features(
     pet_tumour: Annotated[
         str | None, typer.Option(metavar="STRUCTURE", help="Add its SUV metrics, MTV and TLG.")
     ] = None,
+    keep: Keep = None,
     jobs: Jobs = None,
 ) -> None:
     """Write one row per patient: DVH metrics, and radiomics on request.
@@ -61,6 +62,7 @@ def features(
             dose=_given(
                 quantity=quantity, alpha_beta_gy=alpha_beta_gy, fractions=fractions, **reading
             ),
+            keep=keep or (),
             n_jobs=jobs,
         )
     for note in table.attrs["notes"]:

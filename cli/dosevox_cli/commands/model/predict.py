@@ -8,7 +8,7 @@ import typer
 from dosevox.core.errors import DosevoxError
 from dosevox_cli.commands.model import options as shared
 from dosevox_cli.commands.model.options import Words, words
-from dosevox_cli.options import Jobs
+from dosevox_cli.options import Jobs, Keep
 
 
 def predict(
@@ -36,6 +36,7 @@ def predict(
     side_column: shared.SideColumn = "side",
     read: shared.Reading = None,
     horizon: Annotated[float | None, typer.Option(metavar="TIME", help="For a Cox model.")] = None,
+    keep: Keep = None,
     extrapolate: shared.Extrapolate = False,
     jobs: Jobs = None,
     out: Annotated[
@@ -65,6 +66,7 @@ def predict(
             values=shared.pairs(value, "--set"),
             side_column=side_column,
             options=shared.pairs(read, "--read"),
+            keep=keep or (),
             extrapolate=extrapolate,
             n_jobs=jobs,
         )

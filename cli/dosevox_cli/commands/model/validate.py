@@ -11,7 +11,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.options import ResamplingOptions
 from dosevox_cli.commands.model import options as shared
 from dosevox_cli.commands.model.options import Words, words
-from dosevox_cli.options import Jobs, Keywords, with_options
+from dosevox_cli.options import Jobs, Keep, Keywords, with_options
 
 
 @with_options("coding", OutcomeCoding, only=shared.EVENT_CODING)
@@ -41,6 +41,7 @@ def validate(
     column: shared.Columns = None,
     side_column: shared.SideColumn = "side",
     read: shared.Reading = None,
+    keep: Keep = None,
     centre: shared.Centre = None,
     min_cell: Annotated[
         int, typer.Option(min=3, metavar="N", help="The smallest group that is shared.")
@@ -77,6 +78,7 @@ def validate(
         columns=shared.pairs(column, "--column"),
         side_column=side_column,
         options=shared.pairs(read, "--read"),
+        keep=keep or (),
         extrapolate=extrapolate,
         n_jobs=jobs,
     ).read(loaded)
@@ -95,6 +97,8 @@ def validate(
     with shared.plain_warnings():
         report = found.save(out, site=site or table.stem, min_cell=min_cell)
     shared.list_patients(found.excluded, "Patients left out", report)
+    notes = rows.attrs.get("notes", {}) if patients else {}
+    shared.list_patients({id: " ".join(own) for id, own in notes.items()}, "Notes", None)
     shared.list_patients(found.remarks, "Patients analysed with a remark", report)
     for name, figures in found.summary()["scenarios"].items():
         typer.echo(

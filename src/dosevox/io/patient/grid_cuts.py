@@ -43,7 +43,7 @@ def without_uncalculated(course: Course) -> Course:
         for step in (1, -1):
             inside, stored = _planes(values[box], axis, step), _planes(values, axis, step)
             padding = box[axis].start if step > 0 else len(stored) - box[axis].stop
-            if not padding or not (inside[:_MOST_BLENDED + 1] >= substantial).any():
+            if not padding or not (inside[: _MOST_BLENDED + 1] >= substantial).any():
                 continue
             if np.isnan(stored[padding - 1]).all():
                 continue

@@ -38,6 +38,7 @@ class Inputs:
     values: Mapping[str, Any] = field(default_factory=dict)
     side_column: str = "side"
     options: Mapping[str, Any] = field(default_factory=dict)
+    keep: Sequence[str] = ()
     extrapolate: bool = False
     n_jobs: int | None = None
 
@@ -60,11 +61,14 @@ class Inputs:
                 values=self.values,
                 side_column=self.side_column,
                 options=self.options or None,
+                keep=self.keep,
                 extrapolate=self.extrapolate,
                 n_jobs=self.n_jobs,
             )
-        if self.options:
-            raise DosevoxError("--plan and --read need patients' folders.", fix="Give --patient.")
+        if self.options or self.keep:
+            raise DosevoxError(
+                "--plan, --read and --keep need patients' folders.", fix="Give --patient."
+            )
         if self.dvhs is not None:
             if not isinstance(model, LkbModel):
                 raise DosevoxError("--dvh is for an LKB model.", fix="Give a table of predictors.")
@@ -132,9 +136,9 @@ def predict_patients(
     horizon
         For a Cox model, the time by which the risk is wanted.
     **inputs
-        ``patients``, ``values``, ``side_column``, ``options``, ``extrapolate`` and ``n_jobs`` as in
-        ``patient_predictors``; ``dvhs`` for an LKB model, or a study file with ``structure``; and
-        ``columns``, which maps a predictor to its name in the table.
+        ``patients``, ``values``, ``side_column``, ``options``, ``keep``, ``extrapolate`` and
+        ``n_jobs`` as in ``patient_predictors``; ``dvhs`` for an LKB model, or a study file with
+        ``structure``; and ``columns``, which maps a predictor to its name in the table.
 
     Returns
     -------
@@ -181,9 +185,12 @@ def _predictions(model: RegressionModel, inputs: Inputs, horizon: float | None) 
     options |= {} if horizon is None else {"horizon": horizon}
     nobody = {model.predicted_name: np.empty(0)}
     predicted = model.predictions(rows, **options) if len(rows) else nobody
-    result = (
-        rows[measured].set_axis(row_names(rows)).assign(**predicted, remark=model.remarks(rows))
-    )
+    notes = rows.attrs.get("notes", {}) if inputs.patients else {}
+    remarks = [
+        " ".join(filter(None, [remark, *notes.get(patient, ())]))
+        for patient, remark in zip(row_names(rows), model.remarks(rows), strict=True)
+    ]
+    result = rows[measured].set_axis(row_names(rows)).assign(**predicted, remark=remarks)
     return pd.concat([result, pd.DataFrame({"remark": refused}, dtype=object)])
 
 
