@@ -8,7 +8,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid
-from dosevox.io.files import atomic_path
+from dosevox.io.ascii_paths import readable_by_itk
 from dosevox.io.images.formats import image_stem
 from dosevox.io.images.nifti import write_nifti
 
@@ -24,15 +24,13 @@ def write_field(vectors: Array, grid: Grid, path: str | PathLike[str]) -> None:
         return
     import SimpleITK as sitk
 
+    from dosevox.io.images.itk import write_itk
+
     image = sitk.GetImageFromArray(vectors.transpose(2, 1, 0, 3).astype(np.float64), isVector=True)
     image.SetSpacing(grid.spacing_mm.tolist())
     image.SetOrigin(grid.affine[:3, 3].tolist())
     image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist())
-    with atomic_path(path) as scratch:
-        try:
-            sitk.WriteImage(image, str(scratch))
-        except RuntimeError as error:
-            raise OSError("ITK could not write it") from error
+    write_itk(image, path, compressed=False)
 
 
 def read_field(path: str | PathLike[str]) -> tuple[Array, Grid]:
@@ -41,8 +39,9 @@ def read_field(path: str | PathLike[str]) -> tuple[Array, Grid]:
 
     fix = f"Save an ITK displacement field, with three values per voxel, under {_FORMATS}."
     try:
-        image = sitk.ReadImage(str(path))
-    except RuntimeError as error:
+        with readable_by_itk(path) as plain:
+            image = sitk.ReadImage(plain)
+    except (RuntimeError, OSError) as error:
         cause = "cannot be read as an image" if Path(path).exists() else "does not exist"
         raise DosevoxError(f"The displacement field {cause}.", file=path, fix=fix) from error
     if (image.GetDimension(), image.GetNumberOfComponentsPerPixel()) != (3, 3):
