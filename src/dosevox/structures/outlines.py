@@ -43,8 +43,3 @@ def _corners(loop: Array) -> Array:
     before, after = loop - np.roll(loop, 1, axis=0), np.roll(loop, -1, axis=0) - loop
     turns = np.abs(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0]) > 1e-9
     return loop[turns] if turns.sum() > 2 else loop
-
-
-def signed_area(loop: Array) -> float:
-    x, y = loop.T
-    return float(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2

@@ -39,6 +39,10 @@ def read_patient(folder: str | PathLike[str], **options: Any) -> Patient:
     ------
     DosevoxError
         With the problems of all parts at once.
+
+    Examples
+    --------
+    >>> dv.read_patient("demo/patients/P001").structures["heart"].volume_cc
     """
     with _patient_folder(folder, ReadOptions.from_keywords(options)) as source:
         ct, structures, courses = _all_of(source.ct, source.structures, source.courses)
@@ -52,7 +56,24 @@ def read_patient(folder: str | PathLike[str], **options: Any) -> Patient:
 def read_courses(
     folder: str | PathLike[str], options: ReadOptions | None = None
 ) -> tuple[Course, ...]:
-    """Read the physical dose that each chosen plan delivered."""
+    """Read the physical dose that each chosen plan delivered.
+
+    Parameters
+    ----------
+    folder
+        The patient's folder.
+    options
+        Which plans to read, and how to weight them.
+
+    Returns
+    -------
+    tuple of Course
+        Each plan's dose with its fractions, for `sum_courses`.
+
+    Examples
+    --------
+    >>> dv.read_courses("patients/017", dv.ReadOptions(plans=("Main", "Boost")))
+    """
     with _patient_folder(folder, options) as source:
         return source.courses()
 
@@ -60,7 +81,23 @@ def read_courses(
 def read_ct(path: str | PathLike[str], **options: Any) -> Volume:
     """Read a CT in HU from an image file, a folder, or any one file of a DICOM series.
 
-    What lies outside the scan is NaN. ``options`` are the fields of `ReadOptions`.
+    What lies outside the scan is NaN.
+
+    Parameters
+    ----------
+    path
+        The file or folder.
+    **options
+        The fields of `ReadOptions`, which settle what the files leave open.
+
+    Returns
+    -------
+    Volume
+        In HU.
+
+    Examples
+    --------
+    >>> dv.read_ct("patients/017", series="3")
     """
     settings = ReadOptions.from_keywords(options)
     if Path(path).is_dir():
@@ -79,7 +116,21 @@ def read_ct(path: str | PathLike[str], **options: Any) -> Volume:
 def read_dose(path: str | PathLike[str], **options: Any) -> Volume:
     """Read a physical dose in Gy from an image file, an RT Dose file or a folder.
 
-    ``options`` are the fields of `ReadOptions`.
+    Parameters
+    ----------
+    path
+        The file or folder.
+    **options
+        The fields of `ReadOptions`, which settle what the files leave open.
+
+    Returns
+    -------
+    Volume
+        In Gy, on the dose's own grid.
+
+    Examples
+    --------
+    >>> dv.read_dose("dose.nii.gz", dose_unit="cGy")
     """
     settings = ReadOptions.from_keywords(options)
     if Path(path).is_dir():
@@ -99,6 +150,22 @@ def read_volume(path: str | PathLike[str], **options: Any) -> Volume:
     """Read any image as it is stored: an image file, an RT Dose file, or a DICOM series.
 
     A folder gives its only image series or image file, or else its dose.
+
+    Parameters
+    ----------
+    path
+        The file or folder.
+    **options
+        The fields of `ReadOptions`, which settle what the files leave open.
+
+    Returns
+    -------
+    Volume
+        The values and their grid.
+
+    Examples
+    --------
+    >>> dv.read_volume("demo/results/maps/t.nii.gz").array
     """
     settings = ReadOptions.from_keywords(options)
     if not Path(path).is_dir():
@@ -123,7 +190,23 @@ def read_volume(path: str | PathLike[str], **options: Any) -> Volume:
 def read_structures(path: str | PathLike[str], **options: Any) -> Mapping[str, Structure]:
     """Read structures from an RT Structure Set, a mask, a folder of masks or a patient's folder.
 
-    The names are spelled as in the file. ``options`` are the fields of `ReadOptions`.
+    The names are spelled as in the file.
+
+    Parameters
+    ----------
+    path
+        The file or folder.
+    **options
+        The fields of `ReadOptions`, which settle what the files leave open.
+
+    Returns
+    -------
+    mapping of name to Structure
+        In patient coordinates, so that each fits any grid.
+
+    Examples
+    --------
+    >>> list(dv.read_structures("demo/patients/P001"))
     """
     settings = ReadOptions.from_keywords(options)
     if not Path(path).is_dir():
