@@ -5,7 +5,7 @@ from typing import Literal
 
 from dosevox.core.errors import DosevoxError
 
-Kind = Literal["binary", "continuous", "survival"]
+Kind = Literal["binary", "continuous", "survival", "ordinal"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class OutcomeKind:
 
 _LINEAR = "the t statistic of the linear regression of the outcome on dose"
 _COX = "a Cox score statistic, from the correlation of dose with martingale residuals"
+_ORDINAL = "a t statistic, from the correlation of dose with proportional-odds score residuals"
 
 BINARY = OutcomeKind(
     name="binary",
@@ -84,7 +85,23 @@ SURVIVAL = OutcomeKind(
     regression="Cox regression",
     reference="cox",
 )
-KINDS: dict[str, OutcomeKind] = {kind.name: kind for kind in (BINARY, CONTINUOUS, SURVIVAL)}
+ORDINAL = OutcomeKind(
+    name="ordinal",
+    has_events=False,
+    timed=False,
+    effect_map="odds_ratio",
+    effect_is_ratio=True,
+    score="c_index",
+    description="an ordered grade",
+    worse="a higher grade of ",
+    statistic=_ORDINAL,
+    adjusted_statistic=_ORDINAL,
+    regression="proportional-odds regression",
+    reference="mccullagh",
+)
+KINDS: dict[str, OutcomeKind] = {
+    kind.name: kind for kind in (BINARY, CONTINUOUS, SURVIVAL, ORDINAL)
+}
 
 
 def outcome_kind(name: str) -> OutcomeKind:

@@ -20,3 +20,4 @@ class OutcomeCoding(Options):
         (), "Values that look like codes for unknown, such as 9 or -1, but belong to the scale."
     )
     continuous: bool = option(False, "The numbers are a scale, however few of them occur.")
+    ordinal: bool = option(False, "The numbers are ordered grades, analysed by proportional odds.")

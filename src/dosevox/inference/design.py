@@ -61,6 +61,7 @@ def build_design(
     time: Any = None,
     strata: Any = None,
     continuous: bool = False,
+    ordinal: bool = False,
 ) -> Design:
     """Check a design and fit its null model.
 
@@ -70,7 +71,7 @@ def build_design(
     if not isinstance(outcome, Outcome):
         cells = _column(outcome, "the outcome")
         times = None if time is None else _column(time, "time", len(cells))
-        response = array_outcome(cells, time=times, continuous=continuous)
+        response = array_outcome(cells, time=times, continuous=continuous, ordinal=ordinal)
     if (patients := len(response.values)) > MOST_PATIENTS:
         raise DosevoxError(f"There are {patients:,} patients; the limit is {MOST_PATIENTS:,}.")
     codes = np.zeros(patients, np.int64)

@@ -27,6 +27,7 @@ def dose_effects(
     strata: ArrayLike | None = None,
     min_coverage: float = 1.0,
     continuous: bool = False,
+    ordinal: bool = False,
     n_jobs: int | None = None,
 ) -> dict[str, Array]:
     """Map the size of the effect. The arguments are those of `permutation_test`.
@@ -39,7 +40,12 @@ def dose_effects(
         ``odds_ratio`` or ``hazard_ratio`` with the model's score statistic ``score_z``.
     """
     design = build_design(
-        outcome, covariates=covariates, time=time, strata=strata, continuous=continuous
+        outcome,
+        covariates=covariates,
+        time=time,
+        strata=strata,
+        continuous=continuous,
+        ordinal=ordinal,
     )
     prepared = prepare(doses, design, mask=mask, min_coverage=min_coverage, n_jobs=n_jobs)
     return mean_maps(prepared) | effect_maps(prepared, n_jobs=n_jobs)
@@ -48,8 +54,8 @@ def dose_effects(
 def mean_maps(prepared: Prepared) -> dict[str, Array]:
     """Mean doses in Gy over the mask, each of the patients whose dose is known there.
 
-    ``dose_difference`` is the mean of the patients with the event, less that of the others. For a
-    continuous outcome the groups are its upper and lower halves. None is adjusted for covariates.
+    ``dose_difference`` is the mean of the patients with the event, less that of the others. Without
+    events, the groups are those above the median and the rest. None is adjusted for covariates.
     """
     values, matrix, whole = prepared.design.outcome.values, prepared.matrix, prepared.whole
     has_events = prepared.design.outcome.traits.has_events

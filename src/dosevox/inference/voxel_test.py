@@ -34,6 +34,7 @@ def permutation_test(
     min_coverage: float = PermutationOptions.min_coverage,
     rows: ArrayLike | None = None,
     continuous: bool = False,
+    ordinal: bool = False,
 ) -> PermutationTest:
     """Find the voxels whose dose is tied to an outcome, correcting for all voxels at once.
 
@@ -77,6 +78,8 @@ def permutation_test(
         The rows of ``doses`` to use, one for each entry of ``outcome``.
     continuous
         Take an outcome of a few whole numbers as a scale. Otherwise such grades are refused.
+    ordinal
+        Take the outcome as ordered grades, with a proportional-odds null model.
 
     Returns
     -------
@@ -84,7 +87,12 @@ def permutation_test(
     """
     options = InferenceOptions(methods, alternative, connectivity, alpha, tfce_e, tfce_h, cluster_p)
     design = build_design(
-        outcome, covariates=covariates, time=time, strata=strata, continuous=continuous
+        outcome,
+        covariates=covariates,
+        time=time,
+        strata=strata,
+        continuous=continuous,
+        ordinal=ordinal,
     )
     shuffles = plan_shuffles(design, permutations, seed=seed, alpha=alpha)
     prepared = prepare(

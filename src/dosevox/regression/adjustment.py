@@ -28,6 +28,12 @@ class Adjustment:
     strata: Array
     basis: Array
 
+    @property
+    def predictors(self) -> Array:
+        """A 0/1 column for each stratum but the first, and the covariates."""
+        others = self.strata[:, None] == np.arange(1, self.strata.max() + 1)
+        return np.column_stack([others, self.covariates])
+
     def rest(self, values: Array) -> Array:
         """What the strata and the covariates leave unexplained of one value per patient."""
         return unexplained(values, self.basis)

@@ -13,6 +13,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.regression.adjustment import Adjustment
 from dosevox.regression.cox_likelihood import RiskSets, risk_sets
+from dosevox.regression.ordinal import gap_term, steps_of
 
 _MOST_STEPS = 50
 _RIDGE = 1e-12  # Holds still a term that the voxel's patients say nothing about.
@@ -31,11 +32,12 @@ class Model:
     at: Callable[[Array, Array, Array], Derivatives]
     terms: int
     unit: float = 1.0
+    start: Array | float = 0.0
 
     def without_dose(self, patients: int) -> Array:
         """The best coefficients while the dose's is held at 0."""
         dose, known = np.zeros((patients, 1)), np.ones((patients, 1))
-        start = np.zeros((1, self.terms))
+        start = np.zeros((1, self.terms)) + self.start
         with np.errstate(all="ignore"):
             at = self.at(dose, known, start)
             return maximise(self, dose, known, start, at, self.terms - 1)[0]
@@ -77,15 +79,39 @@ def maximise(
 
 
 def logistic(given: Adjustment) -> Model:
-    y = given.outcome.values[:, None]
+    return _logistic(given.basis, given.outcome.values[:, None])
 
+
+def proportional_odds(given: Adjustment) -> Model:
+    """The coefficients start with the intercepts. See `regression.ordinal` for the likelihood."""
+    steps = steps_of(given.outcome.values)
+    first = slice(len(steps.start))
+    # The intercepts take the place of the first stratum's mean.
+    basis = np.column_stack([steps.intercepts, given.basis[steps.patients, 1:]])
+    stacked = _logistic(basis, steps.reached[:, None])
+
+    def model(dose: Array, known: Array, coefficients: Array) -> Derivatives:
+        fit, score, information = stacked.at(
+            dose[steps.patients], known[steps.patients], coefficients
+        )
+        # Where no patient of a grade covers a voxel, a trace of one keeps the intercepts in order.
+        counts = np.maximum(steps.between @ known, 1e-3).T
+        gaps = gap_term(coefficients[:, first], counts)
+        score[:, first] += gaps[1]
+        information[:, first, first] += gaps[2]
+        return Derivatives(fit + gaps[0], score, information)
+
+    return Model(model, stacked.terms, start=np.r_[steps.start, np.zeros(given.basis.shape[1])])
+
+
+def _logistic(basis: Array, y: Array) -> Model:
     def parts(eta: Array, known: Array) -> tuple[Array, Array, Array]:
         odds_against = np.exp(np.minimum((1 - 2 * y) * eta, 600))
         right = 1 / (1 + odds_against)  # The probability of the outcome that was seen.
         wrong = odds_against * right * known
         return _dot(np.log(right), known), (2 * y - 1) * wrong, wrong * right
 
-    return _generalised_linear(given.basis, parts)
+    return _generalised_linear(basis, parts)
 
 
 def linear(given: Adjustment) -> Model:

@@ -13,6 +13,7 @@ from dosevox.regression import batched
 from dosevox.regression.adjustment import Adjustment, stratum_means
 from dosevox.regression.cox import cox_regression
 from dosevox.regression.logistic import logistic_regression
+from dosevox.regression.ordinal import ordinal_regression
 
 
 class Fit(NamedTuple):
@@ -40,9 +41,13 @@ def _logistic(given: Adjustment) -> Fit:
     if not given.covariates.size:
         residuals = values - stratum_means(values, strata)
         return Fit(residuals, np.zeros(len(values)), float(np.log1p(-abs(residuals)).sum()))
-    others = strata[:, None] == np.arange(1, strata.max() + 1)
-    fit = logistic_regression(np.column_stack([others, given.covariates]), values)
+    fit = logistic_regression(given.predictors, values)
     return Fit(values - fit.fitted, fit.linear_predictor, fit.log_likelihood)
+
+
+def _ordinal(given: Adjustment) -> Fit:
+    fit = ordinal_regression(given.predictors, given.outcome.values)
+    return Fit(fit.residuals, fit.linear_predictor, fit.log_likelihood)
 
 
 def _linear(given: Adjustment) -> Fit:
@@ -65,6 +70,7 @@ _FAMILIES: dict[Kind, Family] = {
     "binary": Family(_logistic, batched.logistic),
     "continuous": Family(_linear, batched.linear),
     "survival": Family(_cox, batched.proportional_hazards),
+    "ordinal": Family(_ordinal, batched.proportional_odds),
 }
 
 

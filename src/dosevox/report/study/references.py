@@ -21,6 +21,7 @@ _REFERENCES = {
     "powerful approach to multiple testing. J R Stat Soc B 1995;57:289-300.",
     "firth": "Firth D. Bias reduction of maximum likelihood estimates. Biometrika 1993;80:27-38.",
     "cox": "Cox DR. Regression models and life-tables. J R Stat Soc B 1972;34:187-220.",
+    "mccullagh": "McCullagh P. Regression models for ordinal data. J R Stat Soc B 1980;42:109-142.",
     "harrell": "Harrell FE, Califf RM, Pryor DB, Lee KL, Rosati RA. Evaluating the yield of "
     "medical tests. JAMA 1982;247:2543-2546.",
 }
