@@ -1,24 +1,30 @@
 """An outcome with its covariates and strata, reduced to residuals that may be shuffled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from dosevox.clinical.covariates import code_covariates, group_codes
+from dosevox.clinical.covariates import group_codes
 from dosevox.clinical.kinds import Kind
 from dosevox.clinical.outcome import Outcome, array_outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.values import is_missing
-from dosevox.regression.adjustment import Adjustment, unexplained
+from dosevox.inference.centres import cross_with_centres, lies_in_one_centre
+from dosevox.inference.design_inputs import (
+    coded_covariates,
+    coded_modifier,
+    per_patient,
+    refuse_copies,
+)
+from dosevox.inference.safeguards import Safeguards
+from dosevox.regression.adjustment import Adjustment, new_direction, strata_basis
 from dosevox.regression.families import family_of
 
 MOST_PATIENTS = 20_000
 # Residuals share one distribution only among patients of like risk. Blocks of this size keep the
 # level (see docs/inference.md), and cost little power.
 _BLOCK_PATIENTS = 14
-_NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +34,21 @@ class Design(Adjustment):
     Attributes
     ----------
     residuals : numpy.ndarray
-        Of the null model: linear, logistic, or Cox's martingale residuals.
+        The score residuals of the null model. For an interaction, times the centred modifier.
     blocks : numpy.ndarray
         Residuals are shuffled only among patients with the same number.
+    terms : tuple of str
+        The names of the covariates' first columns. Splines come after them.
+    modifier : numpy.ndarray or None
+        The factor whose interaction with dose is tested.
+    safeguards : Safeguards
     """
 
     residuals: Array
     blocks: Array
+    terms: tuple[str, ...] = ()
+    modifier: Array | None = None
+    safeguards: Safeguards = field(default_factory=Safeguards)
 
     @property
     def kind(self) -> Kind:
@@ -49,9 +63,19 @@ class Design(Adjustment):
         """The degrees of freedom of t."""
         return self.patients - self.basis.shape[1] - 1
 
+    @property
+    def flips_signs(self) -> bool:
+        """Whether each residual stays with its patient, and gets a random sign."""
+        return self.safeguards.sign_flips
+
+    @property
+    def splits_in_two(self) -> bool:
+        """Whether a shuffle only chooses which patients of each stratum have the event."""
+        return self.outcome.traits.two_groups and not (self.covariates.size or self.flips_signs)
+
     def resampled(self, rows: Array) -> Array:
-        """The residuals that rows of `Shuffles` stand for."""
-        return self.residuals[rows]
+        """The residuals that rows of `Shuffles` stand for. Numbers past the last flip signs."""
+        return np.concatenate([self.residuals, -self.residuals])[rows]
 
 
 def build_design(
@@ -60,102 +84,89 @@ def build_design(
     covariates: Any = None,
     time: Any = None,
     strata: Any = None,
+    centres: Any = None,
+    interaction: Any = None,
     continuous: bool = False,
     ordinal: bool = False,
 ) -> Design:
-    """Check a design and fit its null model.
+    """Check a design and fit its null model. `adapt_design` then suits it to the doses.
 
     The arguments are those of `permutation_test`, but the outcome may also be an `Outcome`.
+    ``centres`` are crossed with the strata, and tiny ones are pooled.
     """
-    response = outcome
     if not isinstance(outcome, Outcome):
-        cells = _column(outcome, "the outcome")
-        times = None if time is None else _column(time, "time", len(cells))
-        response = array_outcome(cells, time=times, continuous=continuous, ordinal=ordinal)
-    if (patients := len(response.values)) > MOST_PATIENTS:
+        cells = per_patient(outcome, "the outcome")
+        times = None if time is None else per_patient(time, "time", len(cells))
+        outcome = array_outcome(cells, time=times, continuous=continuous, ordinal=ordinal)
+    if (patients := len(outcome.values)) > MOST_PATIENTS:
         raise DosevoxError(f"There are {patients:,} patients; the limit is {MOST_PATIENTS:,}.")
-    codes = np.zeros(patients, np.int64)
-    if strata is not None:
-        codes = group_codes(_column(strata, "strata", patients))[0]
-    matrix, names = _read_covariates(covariates, patients)
-    _require_shuffle(response, codes)
-    if (terms := int(codes.max()) + 1 + len(names)) + 2 > patients:
-        raise DosevoxError(
-            f"{patients} patients are too few for a test with {terms + 1} coefficients (the dose, "
-            "each stratum's mean and each covariate).",
-            fix="Add patients, or use fewer covariates or strata.",
-        )
+    codes, safeguards = _groups(strata, "strata", patients), Safeguards()
+    matrix, names = coded_covariates(covariates, patients)
+    _require_freedom(outcome, codes, len(names))
     basis = _basis(codes, matrix, names)
+    if (sites := _groups(centres, "centres", patients)).any():
+        codes, pooled = cross_with_centres(codes, sites)
+        kept = _beyond_strata(codes, matrix)
+        safeguards = Safeguards(
+            centres=int(sites.max()) + 1,
+            pooled_centres=pooled,
+            absorbed=tuple(name for index, name in enumerate(names) if index not in kept),
+            one_centre=lies_in_one_centre(outcome, sites),
+        )
+        matrix, names = matrix[:, kept], [names[index] for index in kept]
+        _require_freedom(outcome, codes, len(names))
+        basis = _basis(codes, matrix, names)
     matrix = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
-    _refuse_copies(response, matrix, names)
-    residuals, predictor, _ = family_of(response).fit(Adjustment(response, matrix, codes, basis))
-    if np.linalg.norm(unexplained(residuals, basis)) < 1e-4 * np.linalg.norm(
-        response.values - response.values.mean() * (response.time is None)
-    ):
+    refuse_copies(outcome, matrix, names)
+    given, modifier = Adjustment(outcome, matrix, codes, basis), None
+    if interaction is not None:
+        modifier, name = coded_modifier(interaction, outcome)
+        given, safeguards = given.plus(modifier[:, None]), replace(safeguards, sign_flips=True)
+        names = [*names, name][: given.covariates.shape[1]]
+        _require_freedom(outcome, codes, len(names) + 1)
+    return fit_null_model(given, tuple(names), modifier, safeguards)
+
+
+def fit_null_model(
+    given: Adjustment, terms: tuple[str, ...], modifier: Array | None, safeguards: Safeguards
+) -> Design:
+    outcome, values = given.outcome, given.outcome.values
+    residuals, predictor, _ = family_of(outcome).fit(given)
+    # The residuals of grades are probabilities, whatever numbers the grades have.
+    scale = values - values.mean() * (outcome.time is None)
+    if outcome.traits.effect_is_ratio:
+        scale = np.clip(scale, -1, 1)
+    if np.linalg.norm(given.rest(residuals)) < 1e-4 * np.linalg.norm(scale):
         raise DosevoxError(
             "The covariates predict the outcome perfectly, which leaves nothing to test."
-            if names
+            if terms
             else "All patients at risk have the event at the same time: there is nothing to test.",
             fix="Leave out any covariate that follows from the outcome, and check the outcome.",
         )
-    return Design(response, matrix, codes, basis, residuals, _blocks(codes, predictor))
+    if modifier is not None:
+        residuals = residuals * (modifier - modifier.mean())
+    blocks = _blocks(given.strata, predictor)
+    return Design(
+        outcome,
+        given.covariates,
+        given.strata,
+        given.basis,
+        residuals,
+        blocks,
+        terms,
+        modifier,
+        safeguards,
+    )
 
 
-def _column(values: Any, name: str, patients: int | None = None) -> Any:
-    shape = np.shape(values)
-    if len(shape) == 2 and shape[1] == 1:
-        values, shape = np.asarray(values)[:, 0], shape[:1]
-    if len(shape) != 1 or patients not in (None, shape[0]):
-        raise DosevoxError(
-            f"The shape of {name} is {shape}"
-            + ("." if patients is None else f", but the outcome has {patients} patients."),
-            fix="Give one value per patient.",
-        )
-    if missing := [row for row, cell in enumerate(values) if is_missing(cell) or _infinite(cell)]:
-        raise DosevoxError(
-            f"{len(missing)} of the values of {name} are missing (NaN) or infinite, in rows "
-            f"{missing[:10]} (counted from 0).",
-            fix="Leave these patients out of the doses and of every other input.",
-        )
-    return values
+def _groups(labels: Any, name: str, patients: int) -> Array:
+    if labels is None:
+        return np.zeros(patients, np.int64)
+    return group_codes(per_patient(labels, name, patients))[0]
 
 
-def _infinite(cell: Any) -> bool:
-    return isinstance(cell, float | np.floating) and bool(np.isinf(cell))
-
-
-def _read_covariates(covariates: Any, patients: int) -> tuple[Array, list[str]]:
-    if covariates is None:
-        return np.empty((patients, 0)), []
-    if hasattr(covariates, "name") and np.ndim(covariates) == 1:  # A Series.
-        covariates = {covariates.name or "1": covariates}
-    if not hasattr(covariates, "items"):
-        table = covariates if isinstance(covariates, np.ndarray) else np.array(covariates, object)
-        if table.ndim not in (1, 2) or len(table) != patients:
-            raise DosevoxError(
-                f"The covariates have shape {table.shape}, but there are {patients} patients.",
-                fix="Give a row per patient and a column per covariate.",
-            )
-        columns = table.T if table.ndim == 2 else [table]
-        covariates = {f"column {index + 1}": column for index, column in enumerate(columns)}
-    checked = {
-        name: _column(values, f"covariate '{name}'", patients)
-        for name, values in covariates.items()
-    }
-    if not checked:
-        return np.empty((patients, 0)), []
-    coded = code_covariates(checked)
-    if single := [coding.column for coding in coded.codings if not coding.terms]:
-        raise _constant(single[0])
-    return coded.matrix, coded.terms
-
-
-def _constant(name: str) -> DosevoxError:
-    return DosevoxError(f"Covariate '{name}' is constant.", fix="Leave it out.")
-
-
-def _require_shuffle(outcome: Outcome, strata: Array) -> None:
-    """Refuse strata inside which all patients are alike."""
+def _require_freedom(outcome: Outcome, strata: Array, covariates: int) -> None:
+    """Refuse strata inside which all patients are alike, and more coefficients than patients."""
     times = np.zeros(len(strata)) if outcome.time is None else outcome.time * outcome.values
     kinds = np.unique(np.column_stack([strata, outcome.values, times]), axis=0)
     if strata.any() and len(kinds) == strata.max() + 1:
@@ -163,35 +174,34 @@ def _require_shuffle(outcome: Outcome, strata: Array) -> None:
             "The strata allow no shuffle: within each stratum, all patients have the same outcome.",
             fix="Use fewer, larger strata, such as centres, or none.",
         )
+    if (terms := int(strata.max()) + 1 + covariates) + 2 > len(strata):
+        raise DosevoxError(
+            f"{len(strata)} patients are too few for a test with {terms + 1} coefficients (the "
+            "dose, each stratum's mean and each covariate).",
+            fix="Add patients, or use fewer covariates or strata.",
+        )
 
 
 def _basis(strata: Array, covariates: Array, names: list[str]) -> Array:
-    basis = (strata[:, None] == np.arange(strata.max() + 1)) / np.sqrt(np.bincount(strata))
+    basis = strata_basis(strata)
     for index, (column, name) in enumerate(zip(covariates.T, names, strict=True)):
-        if np.ptp(column) <= 1e-12 * abs(column).max():
-            raise _constant(name)
-        centred = column - column.mean()
-        rest = unexplained(unexplained(centred, basis), basis)
-        if np.linalg.norm(rest) < _NEGLIGIBLE * np.linalg.norm(centred):
+        if (direction := new_direction(column, basis)) is None:
             others = ["the strata"] * bool(strata.any()) + [f"'{term}'" for term in names[:index]]
             raise DosevoxError(
                 f"The covariates are collinear: '{name}' follows from {', '.join(others)}.",
                 fix="Leave it out.",
             )
-        basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+        basis = np.column_stack([basis, direction])
     return basis
 
 
-def _refuse_copies(outcome: Outcome, covariates: Array, names: list[str]) -> None:
-    for values, what in ((outcome.values, "outcome"), (outcome.time, "outcome's time")):
-        if values is None or not np.ptp(values):
-            continue
-        correlations = (values - values.mean()) @ covariates / (values.std() * len(values))
-        for name in np.array(names)[abs(correlations) > 1 - 1e-10]:
-            raise DosevoxError(
-                f"Covariate '{name}' equals the {what}, which leaves nothing to test.",
-                fix="Leave it out of the covariates.",
-            )
+def _beyond_strata(strata: Array, covariates: Array) -> list[int]:
+    """The columns that follow neither from the strata nor from earlier columns."""
+    basis, kept = strata_basis(strata), []
+    for index, column in enumerate(covariates.T):
+        if (direction := new_direction(column, basis)) is not None:
+            basis, kept = np.column_stack([basis, direction]), [*kept, index]
+    return kept
 
 
 def _blocks(strata: Array, predictor: Array) -> Array:

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from dosevox.core.arrays import Array
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
+from dosevox.inference.adaptation import adapt_design
 from dosevox.inference.design import build_design
 from dosevox.inference.prepared import Prepared, prepare
 from dosevox.regression.batched import maximise, newton_step
@@ -28,6 +29,7 @@ def dose_effects(
     min_coverage: float = 1.0,
     continuous: bool = False,
     ordinal: bool = False,
+    safeguards: bool = True,
     n_jobs: int | None = None,
 ) -> dict[str, Array]:
     """Map the size of the effect. The arguments are those of `permutation_test`.
@@ -47,6 +49,7 @@ def dose_effects(
         continuous=continuous,
         ordinal=ordinal,
     )
+    design = adapt_design(design, doses, mask=mask, safeguards=safeguards)
     prepared = prepare(doses, design, mask=mask, min_coverage=min_coverage, n_jobs=n_jobs)
     return mean_maps(prepared) | effect_maps(prepared, n_jobs=n_jobs)
 

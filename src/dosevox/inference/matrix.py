@@ -13,16 +13,8 @@ from dosevox.inference.space import Space
 
 def dose_matrix(doses: Any, space: Space, rows: Any, patients: int) -> tuple[Matrix, Array]:
     """The matrix, with room for its means and scales, and the column of each voxel of the mask."""
-    array = _as_array(doses)
-    shape = space.mask.shape
-    if array.shape[1:] not in (shape, (space.voxels,)):
-        raise DosevoxError(
-            f"The doses have shape {array.shape}, and the mask has shape {shape} with "
-            f"{space.voxels} voxels.",
-            fix=f"Give doses of shape (patients, {space.voxels}) or (patients, *{shape}).",
-        )
-    chosen = _checked_rows(rows, len(array), patients)
-    whole_maps = array.shape[1:] == shape
+    array, chosen = checked_doses(doses, space, rows, patients)
+    whole_maps = array.shape[1:] == space.mask.shape
     packed = array.flags.c_contiguous and array.flags.aligned
     if array.dtype == np.float32 and packed and array[0].size >= PANEL:
         matrix = array.reshape(len(array), -1)
@@ -37,6 +29,19 @@ def dose_matrix(doses: Any, space: Space, rows: Any, patients: int) -> tuple[Mat
     matrix.flags.writeable = False  # One kind of array, so that each kernel is compiled once.
     mean, scale = np.zeros((2, matrix.shape[1]), np.float32)
     return Matrix(matrix, chosen, mean, scale), columns
+
+
+def checked_doses(doses: Any, space: Space, rows: Any, patients: int) -> tuple[Array, Array]:
+    """The doses as an array that fits the mask, and the row of each patient."""
+    array = _as_array(doses)
+    shape = space.mask.shape
+    if array.shape[1:] not in (shape, (space.voxels,)):
+        raise DosevoxError(
+            f"The doses have shape {array.shape}, and the mask has shape {shape} with "
+            f"{space.voxels} voxels.",
+            fix=f"Give doses of shape (patients, {space.voxels}) or (patients, *{shape}).",
+        )
+    return array, _checked_rows(rows, len(array), patients)
 
 
 def _as_array(doses: Any) -> Array:

@@ -28,6 +28,11 @@ class PermutationOptions(Options):
         above=0,
         most=1,
     )
+    safeguards: bool = option(
+        True,
+        "Compare patients within centres, give covariates a spline where they need one, and allow "
+        "for spread or follow-up that goes with dose. False gives the plain test.",
+    )
 
 
 @dataclass(frozen=True)

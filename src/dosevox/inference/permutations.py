@@ -26,7 +26,7 @@ class Shuffles:
     given: Array | None = None
 
     def rows(self, start: int = 0, stop: int | None = None) -> Array:
-        """An integer array (permutations, patients). Row b tests ``outcome[row]``."""
+        """An integer array (permutations, patients). Row b tests ``design.resampled(row)``."""
         start, stop, _ = slice(start, stop).indices(self.count)
         if self.given is not None:
             return self.given[start:stop]
@@ -38,7 +38,11 @@ class Shuffles:
 
     def _drawn(self, stream: int) -> Array:
         rng = np.random.default_rng([self.seed, stream])
-        rows = np.empty((_PER_STREAM, self.design.patients), np.int32)
+        patients = self.design.patients
+        if self.design.flips_signs:
+            flipped = rng.integers(2, size=(_PER_STREAM, patients), dtype=np.int32)
+            return np.arange(patients, dtype=np.int32) + patients * flipped
+        rows = np.empty((_PER_STREAM, patients), np.int32)
         for block in _members(self.design):
             rows[:, block] = rng.permuted(np.tile(block, (_PER_STREAM, 1)), axis=1)
         return rows
@@ -77,6 +81,8 @@ def plan_shuffles(
     draws = PermutationOptions(permutations, seed)
     count, needed = draws.permutations, math.ceil(1 / alpha - 1e-9)
     distinct = math.prod(_arrangements(_kinds(design, block)[1]) for block in _members(design))
+    if design.flips_signs:
+        distinct = MOST_PERMUTATIONS + 1
     if distinct < needed:
         within = " within its strata or covariate groups" * bool(design.blocks.any())
         raise DosevoxError(
@@ -96,7 +102,7 @@ def plan_shuffles(
 def contrasts_of(design: Design, rows: Array, *, dense: bool = False) -> Contrasts:
     """The permuted residuals, as `products.multiply` takes them."""
     count, patients = rows.shape
-    if design.outcome.traits.two_groups and not design.covariates.size and not dense:
+    if design.splits_in_two and not dense:
         sign = 1 if 2 * design.outcome.values.sum() <= patients else -1
         smaller = design.outcome.values == (sign > 0)
         group = np.column_stack([smaller[rows], np.ones(count, bool)])
@@ -143,6 +149,11 @@ def _arrangements(sizes: Array) -> int:
 
 def _checked_rows(rows: Array, design: Design) -> Array:
     patients = design.patients
+    if design.modifier is not None:
+        raise DosevoxError(
+            "An interaction is tested by random signs, and not by given permutations.",
+            fix="Give a number of permutations.",
+        )
     if rows.dtype.kind not in "iu" or rows.shape[1:] != (patients,) or not len(rows):
         raise DosevoxError(
             f"The permutations have shape {rows.shape} ({rows.dtype}), for {patients} patients.",

@@ -15,6 +15,7 @@ from dosevox.inference.observed import Observed
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles
 from dosevox.inference.prepared import Prepared
+from dosevox.inference.safeguards import Safeguards
 from dosevox.io.summary import MethodSummary
 
 if TYPE_CHECKING:
@@ -94,6 +95,8 @@ class PermutationTest(Mapping[str, MethodResult]):
     kind : str
         The kind of outcome, such as "binary".
     options : InferenceOptions
+    safeguards : Safeguards
+        What was detected in the design, and what was done about it.
     """
 
     t: Array
@@ -106,6 +109,7 @@ class PermutationTest(Mapping[str, MethodResult]):
     enumerated: bool
     kind: Kind
     options: InferenceOptions
+    safeguards: Safeguards
     _methods: Mapping[str, MethodResult]
 
     def __getitem__(self, method: str) -> MethodResult:
@@ -132,7 +136,8 @@ class PermutationTest(Mapping[str, MethodResult]):
             f"Tested {self.tested_voxels:,} voxels; left out {self.constant_voxels:,} constant "
             f"and {self.uncovered_voxels:,} uncovered."
         )
-        return "\n".join([head, *(f"{name}: {found!r}" for name, found in self.items())])
+        methods = (f"{name}: {found!r}" for name, found in self.items())
+        return "\n".join([head, *methods, *self.safeguards.measures(), *self.safeguards.cautions()])
 
 
 class _NotRunError(DosevoxError, KeyError):
@@ -161,6 +166,7 @@ def conclude(
         shuffles.enumerated,
         prepared.design.kind,
         options,
+        prepared.design.safeguards,
         methods,
     )
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from dosevox.inference.adaptation import adapt_design
 from dosevox.inference.design import build_design
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions, PermutationOptions
@@ -35,6 +37,8 @@ def permutation_test(
     rows: ArrayLike | None = None,
     continuous: bool = False,
     ordinal: bool = False,
+    interaction: ArrayLike | None = None,
+    safeguards: bool = PermutationOptions.safeguards,
 ) -> PermutationTest:
     """Find the voxels whose dose is tied to an outcome, correcting for all voxels at once.
 
@@ -80,6 +84,14 @@ def permutation_test(
         Take an outcome of a few whole numbers as a scale. Otherwise such grades are refused.
     ordinal
         Take the outcome as ordered grades, with a proportional-odds null model.
+    interaction
+        A number or one of two groups per patient, such as age or chemotherapy. The test then asks
+        where the effect of dose differs with it, on the null model's scale. ``t`` is positive where
+        dose does more harm at higher values, or in the group that sorts last.
+    safeguards
+        Give a covariate a spline where it needs one, and use random signs in place of shuffles
+        where the outcome's spread or the follow-up goes with dose. The result's ``safeguards``
+        says what was found.
 
     Returns
     -------
@@ -93,6 +105,15 @@ def permutation_test(
         strata=strata,
         continuous=continuous,
         ordinal=ordinal,
+        interaction=interaction,
+    )
+    design = adapt_design(
+        design,
+        doses,
+        mask=mask,
+        rows=rows,
+        safeguards=safeguards,
+        may_flip=not np.ndim(permutations),
     )
     shuffles = plan_shuffles(design, permutations, seed=seed, alpha=alpha)
     prepared = prepare(

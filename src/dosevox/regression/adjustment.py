@@ -7,6 +7,8 @@ import numpy as np
 from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 
+_NEGLIGIBLE = 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
@@ -37,6 +39,27 @@ class Adjustment:
     def rest(self, values: Array) -> Array:
         """What the strata and the covariates leave unexplained of one value per patient."""
         return unexplained(values, self.basis)
+
+    def plus(self, columns: Array) -> "Adjustment":
+        """The adjustment for further covariates, without any that follow from the others."""
+        covariates, basis = self.covariates, self.basis
+        for column in columns.T:
+            if (direction := new_direction(column, basis)) is not None:
+                covariates = np.column_stack([covariates, (column - column.mean()) / column.std()])
+                basis = np.column_stack([basis, direction])
+        return Adjustment(self.outcome, covariates, self.strata, basis)
+
+
+def strata_basis(strata: Array) -> Array:
+    return (strata[:, None] == np.arange(strata.max() + 1)) / np.sqrt(np.bincount(strata))
+
+
+def new_direction(column: Array, basis: Array) -> Array | None:
+    """The unit vector that a column adds to a basis, or None if it lies in it."""
+    centred = column - column.mean()
+    rest = unexplained(unexplained(centred, basis), basis)
+    length = np.linalg.norm(rest)
+    return rest / length if length > _NEGLIGIBLE * np.linalg.norm(centred) else None
 
 
 def unexplained(values: Array, basis: Array) -> Array:
