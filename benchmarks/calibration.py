@@ -144,7 +144,7 @@ def simulate(design, pool, mask, *, cohorts, patients=100, effect=0.0, free=Fals
 
 
 def rejections(design, pool, mask, *, effect=0.0, **keywords):
-    """Per method, the share of cohorts with a significant voxel: anywhere, or where it is planted."""
+    """Per method, the share of cohorts with a significant voxel: anywhere, or a planted one."""
     found = [
         [
             test[m].region[mask][planted].any() if effect else test[m].global_p <= 0.05

@@ -21,7 +21,9 @@ _PATIENTS_PER_TERM = 6
 _SPLINE_LEVELS = {3: 0.02, 4: 0.005, 5: 0.005}
 # A false alarm only brings sign flips, which cost about two points of power.
 _SPREAD_LEVEL, _SPREAD_Z = 0.025, 1.96
-_WIDER_Z = 2.33
+# Wider doses must show both before and after dose's own effect is fitted, each at this z.
+_WIDER_Z = 1.3
+_BEYOND_DOUBT_T = 5.0
 _MOST_MAIN_EFFECTS = 3
 
 
@@ -102,29 +104,37 @@ def _residuals(given: Adjustment) -> Array:
     return family_of(given.outcome).fit(given).residuals
 
 
-def _beyond_dose(design: Design, sample: DoseSample) -> Array:
-    """The residuals once dose's own effect is fitted, lest that be taken for unequal spread."""
-    return _residuals(design.plus(sample.best_fitting(design.residuals)[:, None]))
-
-
-def _goes_with_dose(values: Array, sample: DoseSample, sign: int) -> bool:
-    """``sign`` is that which gives the oddest doses the most variable residuals."""
-    return (
-        sign * sample.z_of_oddness(values) > _SPREAD_Z or sample.p_of_tie(values) <= _SPREAD_LEVEL
-    )
+def _goes_with_dose(sizes: Array, sample: DoseSample) -> bool:
+    """Whether sizes go with the mean dose, with unusual dose, or with any voxel's dose."""
+    overall, leverage = sample.columns.mean(axis=1), (sample.columns**2).mean(axis=1)
+    z = max(abs(sample.z_of(sizes, overall)), sample.z_of(sizes, ranks(leverage)))
+    return z > _SPREAD_Z or sample.p_of_tie(ranks(sizes)) <= _SPREAD_LEVEL
 
 
 def _spread_of_outcome(design: Design, sample: DoseSample) -> dict[str, Any]:
-    sizes = ranks(abs(_beyond_dose(design, sample)))
-    return {"unequal_spread": _goes_with_dose(sizes, sample, 1)}
+    # Dose's own effect is fitted first, or it would pass for unequal spread.
+    beyond = _residuals(design.plus(sample.best_fitting(design.residuals)[:, None]))
+    return {"unequal_spread": _goes_with_dose(abs(beyond), sample)}
 
 
 def _spread_of_doses(design: Design, sample: DoseSample) -> dict[str, Any]:
-    share = design.outcome.values.mean()
-    if abs(share - 0.5) < 0.1:  # With groups of like size, unequal spread does no harm.
+    """Whether the smaller group's doses lie further from the mean than a shift would put them."""
+    values, dose = design.outcome.values, sample.best_fitting(design.residuals)
+    sign, groups = np.sign(0.5 - values.mean()), (dose[values == 0], dose[values == 1])
+    error = np.sqrt(sum(group.var() / len(group) for group in groups))
+    # Unequal spread does no harm in groups of like size, and can't explain a vast difference.
+    if (
+        abs(values.mean() - 0.5) < 0.1
+        or groups[1].mean() - groups[0].mean() > _BEYOND_DOUBT_T * error
+    ):
         return {}
-    z = sample.z_of_oddness(_beyond_dose(design, sample)) * np.sign(0.5 - share)
-    return {"wider_doses": bool(z > _WIDER_Z)}
+    distance = ranks(np.log(sample.columns**2 + 1e-3 / len(values)).mean(axis=1))
+    if sign * sample.z_of(design.residuals, design.rest(distance)) <= _WIDER_Z:
+        return {}
+    with_dose = design.plus(dose[:, None])
+    residuals, distance = _residuals(with_dose), with_dose.rest(distance)
+    variance = (abs(residuals) * (1 - abs(residuals))) @ distance**2
+    return {"wider_doses": bool(sign * residuals @ distance > _WIDER_Z * np.sqrt(variance))}
 
 
 def _ends_of_follow_up(design: Design, sample: DoseSample) -> dict[str, Any]:
@@ -138,7 +148,7 @@ def _ends_of_follow_up(design: Design, sample: DoseSample) -> dict[str, Any]:
     }.items():
         if ended.any():
             early = cox_regression(None, outcome.follow_up, ended, strata=design.strata)
-            found[name] = _goes_with_dose(early.martingale_residuals.round(9), sample, -1)
+            found[name] = _goes_with_dose(-early.martingale_residuals.round(9), sample)
     return found
 
 

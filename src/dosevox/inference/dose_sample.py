@@ -48,11 +48,6 @@ class DoseSample:
         varying = lengths > 1e-5 * np.linalg.norm(sample, axis=0)
         return cls(rest[:, varying] / lengths[varying], given.strata)
 
-    @cached
-    def oddness(self) -> Array:
-        """Per patient: the rank of how far their dose lies from that of the others."""
-        return ranks(np.log(self.columns**2 + 1e-3 / len(self.strata)).mean(axis=1))
-
     def best_fitting(self, residuals: Array) -> Array:
         """The dose that best explains the residuals: the voxels' mean, weighted by likelihood."""
         z = residuals @ self.columns / residuals.std()
@@ -66,9 +61,9 @@ class DoseSample:
         largest = abs(shuffled @ self.columns.astype(np.float32)).max(axis=1)
         return float(np.mean(largest >= largest[0] * (1 - 1e-4)))
 
-    def z_of_oddness(self, values: Array) -> float:
-        """How strongly the values rise with oddness, as a standard normal deviate."""
-        a, b = (x - stratum_means(x, self.strata) for x in (values, self.oddness))
+    def z_of(self, values: Array, other: Array) -> float:
+        """How strongly two values per patient go together in the strata, as a normal deviate."""
+        a, b = (x - stratum_means(x, self.strata) for x in (values, other))
         return float(a @ b / (np.linalg.norm(a) * b.std() or np.inf))
 
     @cached
