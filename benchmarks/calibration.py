@@ -67,10 +67,11 @@ def draw_cohort(design, pool, mask, patients, effect, rng):
         doses *= np.where(centre == 0, np.float32(1.1), np.float32(1))[:, None]
         risk += 0.2 + 1.4 * (centre == 0)
     if "U-shaped" in design:
-        confounder = arguments["covariates"] = rng.normal(size=patients)
+        covariates = arguments["covariates"] = rng.normal(size=(patients, 2))
+        confounder, other = covariates.T
         bend = standardised(np.minimum(confounder**2, 5))
         doses *= (1 + 0.2 * bend).astype(np.float32)[:, None]
-        risk += 0.8 * bend
+        risk += 0.6 * bend + 0.6 * other
     elif "confounder" in design:
         # Such as tumour volume: it raises the risk, and the dose with its spread.
         confounder = arguments["covariates"] = rng.normal(size=patients)

@@ -33,18 +33,22 @@ class Shuffles:
         if self.enumerated:
             return self._numbered(np.arange(start, stop))
         streams = range(start // _PER_STREAM, stop // _PER_STREAM + bool(stop % _PER_STREAM))
-        drawn = np.concatenate([self._drawn(stream) for stream in streams])
+        drawn = np.concatenate(
+            [
+                self.drawn(np.random.default_rng([self.seed, stream]), _PER_STREAM)
+                for stream in streams
+            ]
+        )
         return drawn[start % _PER_STREAM :][: stop - start]
 
-    def _drawn(self, stream: int) -> Array:
-        rng = np.random.default_rng([self.seed, stream])
+    def drawn(self, rng: np.random.Generator, count: int) -> Array:
         patients = self.design.patients
         if self.design.flips_signs:
-            flipped = rng.integers(2, size=(_PER_STREAM, patients), dtype=np.int32)
+            flipped = rng.integers(2, size=(count, patients), dtype=np.int32)
             return np.arange(patients, dtype=np.int32) + patients * flipped
-        rows = np.empty((_PER_STREAM, patients), np.int32)
+        rows = np.empty((count, patients), np.int32)
         for block in _members(self.design):
-            rows[:, block] = rng.permuted(np.tile(block, (_PER_STREAM, 1)), axis=1)
+            rows[:, block] = rng.permuted(np.tile(block, (count, 1)), axis=1)
         return rows
 
     def _numbered(self, numbers: Array) -> Array:
