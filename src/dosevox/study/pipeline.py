@@ -20,9 +20,12 @@ from dosevox.study.anatomy.frame import prepared_template
 from dosevox.study.anatomy.matrix import build_matrix
 from dosevox.study.anatomy.registering import find_fields
 from dosevox.study.anatomy.templates import choose_template, survey_patients
+from dosevox.study.cohort.design import plan_test
+from dosevox.study.cohort.measures import metrics_by_structure
+from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
 from dosevox.study.doses.registered import RegisteredDoses
-from dosevox.study.origin import registered_origin
+from dosevox.study.origin import own_metrics, registered_origin
 from dosevox.study.outputs import analyse_outcomes
 from dosevox.study.variants import compare_variants, other_engine, planned_variants
 
@@ -35,6 +38,7 @@ def run_stages(
     """Write every outcome's results below ``out``. Also returns each deformation's cache key."""
     try:
         fields, surveys = _check(run)
+        outcomes = _measured_outcomes(run)
         frame, other_templates = choose_template(run, surveys, anew=new_template)
         anatomy = common_anatomy(run, frame, fields)
         fwhm_mm, fwhm_source = _smoothing(run, anatomy)
@@ -42,7 +46,7 @@ def run_stages(
         table = run.cohort.table.loc[list(matrix.ids)]
         doses = RegisteredDoses(matrix, table, anatomy.structures, anatomy.voxels)
         origin = registered_origin(run, anatomy, fields, fwhm_mm, fwhm_source)
-        job = Job(doses, run.cohort.outcomes, run.study, origin, run.cache, run.workers, run.n_jobs)
+        job = Job(doses, outcomes, run.study, origin, run.cache, run.workers, run.n_jobs)
         variants = list(planned_variants(run, anatomy, fwhm_mm, other_templates))
         compare = partial(compare_variants, run, anatomy, variants) if variants else None
         for number, (result, _) in enumerate(analyse_outcomes(job, compare)):
@@ -76,6 +80,17 @@ def _check(run: Run) -> tuple[Mapping[str, OutsideField] | None, dict[str, dict[
             import_extra("itk", extra="elastix")
     raise_problems(problems)
     return fields, surveys
+
+
+def _measured_outcomes(run: Run) -> dict[str, OutcomeRows]:
+    """With the covariates that are measured on structures. It comes early, as it may refuse."""
+    outcomes = run.cohort.outcomes
+    wanted = metrics_by_structure(name for rows in outcomes.values() for name in rows.unmeasured)
+    measures = own_metrics(run, list(run.subjects), wanted)
+    measured = {name: rows.with_measures(measures) for name, rows in outcomes.items()}
+    for rows in measured.values():
+        plan_test(rows, run.study.analysis)
+    return measured
 
 
 def _smoothing(run: Run, anatomy: CommonAnatomy) -> tuple[float, str]:

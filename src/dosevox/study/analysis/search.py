@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from dosevox.clinical.terms import term_columns
 from dosevox.core.arrays import Array, unpack_mask
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import Method
@@ -154,8 +155,13 @@ def find_regions(search: Search, ids: Sequence[str] | None, n_jobs: int) -> Foun
 def _subset(patients: OutcomeRows, ids: Sequence[str]) -> OutcomeRows:
     """A rare covariate may be the same in all who are left, and then needs no adjustment."""
     left = patients.subset(ids)
-    varying = tuple(name for name in left.covariate_columns if left.table[name].nunique() > 1)
-    return replace(left, covariate_columns=varying)
+    table = left.table
+    varying = (
+        entry
+        for entry in left.covariate_columns
+        if all(table[name].nunique() > 1 for name in term_columns(entry, table.columns))
+    )
+    return replace(left, covariate_columns=tuple(varying))
 
 
 def sought_sign(test: PermutationTest) -> float:

@@ -12,12 +12,14 @@ from dosevox.clinical.kinds import Kind
 from dosevox.clinical.outcome import Outcome, read_outcome
 from dosevox.clinical.outcome_coding import OutcomeCoding
 from dosevox.clinical.rows import centre_labels, complete_cases, missing_cells
+from dosevox.clinical.terms import term_columns
 from dosevox.clinical.unknown_codes import CUSTOMARY_CODES, suspected_codes
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
 from dosevox.core.values import column_key, label, to_numbers
 from dosevox.io.tables.files import find_column, find_columns
+from dosevox.study.cohort.measures import split_measure
 from dosevox.study.settings.inputs import OutcomeSettings
 from dosevox.study.settings.study import Study
 
@@ -27,6 +29,8 @@ class OutcomeRows:
     """One outcome, for the patients of whom it and its covariates are known.
 
     All arrays follow ``ids``. ``excluded`` says why each other listed patient is left out.
+    ``covariate_columns`` may be terms, such as ``log(age)``. Those that need an ``unmeasured``
+    structure count only after `with_measures`.
     """
 
     name: str
@@ -38,6 +42,8 @@ class OutcomeRows:
     categorical: tuple[str, ...] = ()
     strata_column: str | None = None
     centre_column: str | None = None
+    interaction_columns: tuple[str, ...] = ()
+    unmeasured: tuple[str, ...] = ()
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -67,11 +73,21 @@ class OutcomeRows:
     def covariates(self) -> Array | None:
         """The coded covariates, one column per term."""
         columns = self.covariate_table
-        return code_covariates(columns).matrix if self.covariate_columns else None
+        return code_covariates(columns).matrix if len(columns.columns) else None
 
     @property
     def covariate_table(self) -> pd.DataFrame:
-        return self._typed(self.covariate_columns)
+        """Plain covariates as they stand, and terms as their columns of numbers."""
+        parts = [self.table[[]]]
+        for entry in self.covariate_columns:
+            needed = tuple(term_columns(entry, self.table.columns))
+            if entry in self.table:
+                parts.append(self._typed((entry,)))
+            elif not set(needed) & set(self.unmeasured):
+                coded = code_covariates(self._typed(needed), terms=[entry])
+                parts.append(pd.DataFrame(coded.matrix, self.table.index, coded.terms))
+        table = pd.concat(parts, axis=1)
+        return table.loc[:, ~table.columns.duplicated()]
 
     @property
     def columns(self) -> pd.DataFrame:
@@ -94,6 +110,26 @@ class OutcomeRows:
         outcome.require_variation()
         return replace(self, outcome=outcome, table=self.table.iloc[rows])
 
+    def with_measures(self, measures: pd.DataFrame) -> "OutcomeRows":
+        """Fill in the structures' metrics, given by id, and leave out whoever lacks one."""
+        own = measures.reindex(self.table.index, columns=list(self.unmeasured))
+        gaps = {name: missing_cells(own[name]) for name in self.unmeasured}
+        raise_problems(
+            Problem(
+                f"Covariate '{name}' is no column of the table, nor known for any patient as the "
+                "metric of a structure.",
+                "Check its spelling, and that dose covers the structure.",
+            )
+            for name, gap in gaps.items()
+            if gap.all()
+        )
+        if not gaps:
+            return self
+        known, reasons = complete_cases(self.ids, gaps, lack="missing")
+        excluded = {**self.excluded, **reasons}
+        filled = replace(self, table=self.table.join(own), excluded=excluded, unmeasured=())
+        return filled.subset(self.table.index[known])
+
     def _typed(self, columns: tuple[str, ...]) -> pd.DataFrame:
         """The columns, with categories marked as such even where they are numbers."""
         table = self.table[list(columns)]
@@ -106,6 +142,8 @@ def outcome_rows(
     study: Study,
     table: pd.DataFrame,
     excluded: Mapping[str, str],
+    *,
+    measurable: bool = True,
 ) -> OutcomeRows:
     """Read one outcome from the rows of the patients who are not excluded already."""
     problems: list[Problem] = []
@@ -115,19 +153,22 @@ def outcome_rows(
     with gathering(problems):
         groups = [study.analysis.strata, study.cohort.centre_column]
         categorical = [*study.cohort.categorical, *filter(None, groups)]
-        find_columns(table, [*wanted, *study.model.columns, *categorical])
-        covariates, candidates, categories = (
-            tuple(dict.fromkeys(find_columns(table, names)))
-            for names in (wanted, study.model.columns, categorical)
+        needed = dict.fromkeys(n for entry in wanted for n in term_columns(entry, table.columns))
+        unmeasured = tuple(n for n in needed if measurable and n not in table and split_measure(n))
+        tabled = [name for name in needed if name not in unmeasured]
+        lists = tabled, study.model.columns, categorical, study.analysis.interactions
+        find_columns(table, [name for names in lists for name in names])
+        covariates, candidates, categories, factors = (
+            tuple(dict.fromkeys(find_columns(table, names))) for names in lists
         )
         strata, centre = (group and find_column(table, group) for group in groups)
-        for column in dict.fromkeys(covariates + candidates):
+        for column in dict.fromkeys(covariates + candidates + factors):
             with gathering(problems):
                 _check_predictor(table[column], study, categorical=column in categories)
     raise_problems(problems)
 
     own = find_columns(table, filter(None, [settings.column, settings.time_column]))
-    if same := [column for column in own if column in covariates + candidates]:
+    if same := [column for column in own if column in covariates + candidates + factors]:
         raise DosevoxError(
             f"Column '{same[0]}' is both the outcome and a covariate or predictor of it.",
             fix="Remove it from the covariates and from [model] columns.",
@@ -138,16 +179,19 @@ def outcome_rows(
     known, reasons = complete_cases(table.index, gaps, lack="missing")
     outcome = outcome.take(known)
     outcome.require_variation()
+    spelled = {column_key(column): column for column in covariates}
     return OutcomeRows(
         name,
         outcome,
         table[known],
         {**excluded, **reasons},
-        covariates,
+        tuple(dict.fromkeys(spelled.get(column_key(entry), entry) for entry in wanted)),
         candidates,
         categories,
         strata,
         centre,
+        factors,
+        unmeasured,
     )
 
 

@@ -16,7 +16,7 @@ from dosevox.core.values import label, quoted
 from dosevox.io.files import write_text
 from dosevox.io.patient.inventory import inspect_patient
 from dosevox.io.tables.files import id_text, match_ids
-from dosevox.structures.names import is_organ, meaning_key, spelling_key
+from dosevox.structures.names import is_organ, is_target, meaning_key, spelling_key
 from dosevox.study.cohort.outcomes import guess_centre_column
 from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.init import discovery
@@ -128,6 +128,7 @@ class _Draft:
         self.table = layout.table
         self.columns: list[str] = []
         self.organs: list[str] = []
+        self.targets: dict[str, bool] = {}  # Whether every patient has it.
         self.ids: list[str] = []
         if self.table is not None:
             self.ids = [id_text(cell) for cell in self.table[layout.id_column]]
@@ -216,6 +217,8 @@ class _Draft:
                 is_used = False
                 remark += f". Not used, since {quoted(group.twice)} has more than one of them"
             yield _line(spellings[0], spellings, remark, active=is_used)
+            if is_used and is_target(spellings[0]):
+                self.targets[spellings[0]] = group.patients == total
             if is_used and is_organ(spellings[0]):
                 owners[spellings[0]] = group.patients
         yield "\n# [derived.lungs_minus_gtv]"
@@ -258,9 +261,17 @@ class _Draft:
         region = self.organs[:2] or ["an organ"]
         yield _line("region", region, "absent: the field inside the body", active=False)
         columns = [] if self.table is None else self.table.columns.drop(self.layout.id_column)
-        yield _line(
-            "covariates", [], f"columns: {quoted(columns, most=20)}" if len(columns) else ""
-        )
+        remark = f"columns: {quoted(columns, most=20)}" if len(columns) else ""
+        # The commonest target, and among equals the shortest name: PTV rather than PTV-lung.
+        target = min(self.targets, key=lambda n: (not self.targets[n], len(n), n), default=None)
+        volume = [f"log({target}_volume)"] if target else []
+        if everyone := target is not None and self.targets[target]:
+            self.findings.append(f"Covariate: the volume of '{target}', a usual confounder.")
+        if volume:
+            yield _comment("A larger target brings more dose, and often more risk of its own.")
+        yield _line("covariates", volume if everyone else [], remark)
+        if volume and not everyone:
+            yield _line("covariates", volume, "leaves out patients without it", active=False)
         yield _line("permutations", 5000)
         yield _line("alternative", "two-sided", 'or "greater": more dose with the event')
         yield _line("fwhm_mm", "auto", "smoothing; auto follows the registration's accuracy")

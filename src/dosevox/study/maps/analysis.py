@@ -141,7 +141,7 @@ def analyse_maps(
         {"covariates": adjusted, "strata": strata},
         options,
     )
-    patients = outcome_rows(outcome, study.outcome, study, rows, {})
+    patients = outcome_rows(outcome, study.outcome, study, rows, {}, measurable=False)
     plan_test(patients, study.analysis)  # Refuses a bad design before any map is read.
     listed = rows[find_column(rows, map_column)] if map_column else None
     sources, joined_by = join_maps(

@@ -52,7 +52,9 @@ class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     exclude_structures: tuple[str, ...] = ()
     """Each patient's dose inside their own copy of these, such as the tumour, counts as unknown."""
     covariates: tuple[str, ...] = ()
-    """Columns to adjust for."""
+    """What to adjust for: columns, structure metrics, and terms like "log(PTV70_volume)"."""
+    interactions: tuple[str, ...] = ()
+    """Columns for which to test where the effect of dose differs with them."""
     strata: str | None = None
     """The column, such as the centre, within whose groups outcomes are shuffled."""
     methods: tuple[Method, ...] = STANDARD_METHODS
