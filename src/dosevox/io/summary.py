@@ -79,6 +79,18 @@ class MethodSummary(TypedDict):
     threshold: float | None  # T* for max_t
 
 
+class InteractionSummary(TypedDict):
+    """Its maps and regions are named ``<name>_by_<factor>``."""
+
+    patients: int
+    term: (
+        str  # Such as "chemotherapy[yes]" or "age". As it rises, the effect is stronger or weaker.
+    )
+    tests: dict[str, MethodSummary]
+    stronger_cc: dict[str, float]  # by method
+    weaker_cc: dict[str, float]
+
+
 class Spread(TypedDict):
     median: float
     min: float
@@ -159,6 +171,7 @@ class Summary(TypedDict):
     registration: RegistrationSummary | None  # None for maps that were registered elsewhere.
     analysis: AnalysisSummary
     tests: dict[str, MethodSummary]  # by method
+    interactions: NotRequired[dict[str, InteractionSummary]]  # by factor
     regions: dict[str, RegionSummary]  # by method, and whole_region
     models: dict[str, ModelSummary]  # by method, whole_region, and combined if asked for
     robustness: Robustness

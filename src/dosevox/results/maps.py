@@ -31,3 +31,13 @@ MAPS = {
     "selection_frequency": MapKind("Selected in resamples", "%", "share", in_viewer=True),
     "peak_correlation": MapKind("Correlation with peak", scale="correlation", in_viewer=True),
 }
+
+
+def of_interaction(name: str, factor: str) -> str:
+    """The name of a map or region in the test of an interaction."""
+    return f"{name}_by_{factor}"
+
+
+def plain_name(name: str) -> str:
+    """The name without the factor of any interaction."""
+    return name.partition("_by_")[0]

@@ -79,6 +79,7 @@ def _result(
         registration=_registration(origin, job.outcomes[patients.name]),
         analysis=_analysis(job, finding),
         tests={method: test[method].summary() for method in test},
+        interactions={factor: each.summary for factor, each in analysis.interactions.items()},
         regions=analysis.regions,
         models={name: validated.summary for name, validated in models.items()},
         robustness={"method": job.study.robustness.method, **robustness},
@@ -93,6 +94,9 @@ def _result(
         tables = {name: _with_sides(table, summary) for name, table in tables.items()}
     regions = {name: region.mask for name, region in finding.regions.items()}
     regions |= {f"{name}_less": r.less for name, r in finding.regions.items() if r.less is not None}
+    for interaction in analysis.interactions.values():
+        maps |= interaction.maps
+        regions |= interaction.regions
 
     def images(arrays: Mapping[str, Array]) -> dict[str, Volume]:
         return {name: Volume(array, job.doses.grid) for name, array in arrays.items()}

@@ -26,6 +26,9 @@ def patient_notes(
     for name, model in models.items():
         for id in model.left_out:
             notes.setdefault(id, []).append(f"Left out of model {name}: a predictor is unknown.")
+    for factor, interaction in analysis.interactions.items():
+        for id in interaction.left_out:
+            notes.setdefault(id, []).append(f"Left out of the interaction: {factor} is unknown.")
     return {id: remarks for id, remarks in sorted(notes.items()) if remarks}
 
 

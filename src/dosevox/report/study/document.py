@@ -22,6 +22,7 @@ from dosevox.report.blocks import (
 from dosevox.report.page import write_page
 from dosevox.report.study import terms
 from dosevox.report.study.finding import caveat, finding_paragraphs, gate_notice
+from dosevox.report.study.interactions import interaction_blocks
 from dosevox.report.study.methods import methods_blocks
 from dosevox.report.study.prediction import model_sections, prediction_blocks
 from dosevox.report.study.regions import region_blocks
@@ -81,6 +82,7 @@ def evidence_sections(scene: Scene) -> list[Section]:
         Section("Maps", map_blocks(scene)),
         Section("Tests", permutation_blocks(scene.result)),
         Section("Regions", region_blocks(scene.result)),
+        Section("Interactions", interaction_blocks(scene)),
         Section("Prediction", prediction_blocks(scene.result)),
         Section("Is the region real?", robustness_blocks(scene)),
         *model_sections(scene.result.summary),

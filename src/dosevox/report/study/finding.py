@@ -5,6 +5,7 @@ import textwrap
 
 from dosevox.io.summary import RegionSummary, Summary
 from dosevox.report.study import terms
+from dosevox.report.study.interactions import interaction_sentences
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.study.verdicts import prediction_paragraph
 from dosevox.report.wording import count, join_words, number, p_equals, percent
@@ -32,6 +33,7 @@ def finding_paragraphs(summary: Summary) -> list[str]:
     parts = [_where, _less_dose, _other_tests, _unadjusted]
     return [
         " ".join(filter(None, (part(summary) for part in parts))),
+        *filter(None, [" ".join(interaction_sentences(summary))]),
         prediction_paragraph(summary),
         _who(summary),
     ]

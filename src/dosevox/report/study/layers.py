@@ -9,7 +9,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.io.summary import Summary
 from dosevox.report.study import terms
-from dosevox.results.maps import MAPS
+from dosevox.results.maps import MAPS, plain_name
 from dosevox.results.study_result import StudyResult
 
 # Blue for less dose and orange to yellow for more; both stand out on a grey CT.
@@ -65,8 +65,8 @@ def map_layer(result: StudyResult, name: str) -> Layer:
     """How to show the map of this name."""
     values = result.maps[name].array
     if name.startswith("p_"):
-        return _significance(result, name.removeprefix("p_"))
-    kind = MAPS[name]
+        return _significance(result, name)
+    kind = MAPS[plain_name(name)]
     layer = functools.partial(Layer, kind.title, kind.unit)
     match kind.scale:
         case "dose":  # One scale for all groups, so that their maps can be compared.
@@ -88,8 +88,9 @@ def map_layer(result: StudyResult, name: str) -> Layer:
             return layer(values, (-reach, reach), "RdBu_r")
 
 
-def _significance(result: StudyResult, method: str) -> Layer:
-    p, t = result.maps[f"p_{method}"].array, result.maps["t"].array
+def _significance(result: StudyResult, name: str) -> Layer:
+    method = plain_name(name).removeprefix("p_")
+    p, t = result.maps[name].array, result.maps[name.replace(plain_name(name), "t", 1)].array
     values = -np.log10(np.maximum(p, 1e-30))
     np.negative(values, out=values, where=t < 0)
     threshold = -float(np.log10(terms.alpha(result.summary)))

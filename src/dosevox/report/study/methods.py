@@ -151,6 +151,11 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     sides = _ALTERNATIVES[settings["alternative"]]
     yield f"Tests were {sides}, at a level of {terms.alpha(summary):g}."
     yield "Uncorrected voxel-wise tests are given for comparison."
+    if factors := join_words(summary.get("interactions", {})):
+        yield (
+            f"The interaction of dose with {factors} was tested in each voxel by a score test, "
+            "given both main effects, with random signs of the residuals and the same corrections."
+        )
 
 
 def _models(summary: Summary, cite: Citations) -> Iterator[str]:

@@ -68,6 +68,10 @@ class Scene:
         index = np.clip(np.rint(self.grid.to_index(point_mm)), 0, np.subtract(self.grid.shape, 1))
         return replace(self, focus=tuple(map(int, index)))
 
+    def through_peak(self, map_name: str) -> "Scene":
+        sizes = abs(self.result.maps[map_name].array)
+        return self.through(self.grid.to_world(np.unravel_index(np.nanargmax(sizes), sizes.shape)))
+
     @property
     def size_mm(self) -> Array:
         return np.diff(self.grid.crop(self.box).bounds_mm, axis=0)[0]

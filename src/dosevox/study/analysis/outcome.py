@@ -8,11 +8,13 @@ import pandas as pd
 
 from dosevox.core.arrays import Array
 from dosevox.inference.clusters import cluster_table
-from dosevox.inference.effects import effect_maps, mean_maps
+from dosevox.inference.effects import mean_maps
 from dosevox.io.summary import WHOLE_REGION, RegionSummary
 from dosevox.ntcp.resampling.folds import centre_folds
+from dosevox.study.analysis.effects import fit_voxels
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column, draw_folds, search_folds
+from dosevox.study.analysis.interactions import Interaction, analyse_interaction
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Modelling
 from dosevox.study.analysis.regions import (
@@ -24,7 +26,6 @@ from dosevox.study.analysis.regions import (
     region_tables,
 )
 from dosevox.study.analysis.search import Search, run_test
-from dosevox.study.execution.cache import Entry, content_key
 
 # Leaving each centre out costs a search per centre.
 _MOST_CENTRES = 30
@@ -37,6 +38,7 @@ class Analysis:
     tables: dict[str, pd.DataFrame]
     regions: dict[str, RegionSummary]
     doses: dict[str, RegionDose]
+    interactions: dict[str, Interaction]
 
 
 def analyse(job: Job, search: Search, covered: Array) -> Analysis:
@@ -45,8 +47,8 @@ def analyse(job: Job, search: Search, covered: Array) -> Analysis:
     maps = {"coverage": test.coverage, "t": test.t}
     maps |= {method: found.score for method, found in test.items() if found.score is not test.t}
     maps |= {f"p_{method}": test[method].p for method in test}
-    key = content_key(search.data_key, job.effects)
-    maps |= job.cache.fetch("effects", key, lambda: _effects(job, search)).arrays
+    prepared = search.prepared(job.n_jobs)
+    maps |= mean_maps(prepared) | (fit_voxels(search, prepared, job.workers) if job.effects else {})
 
     regions = {method: Region.of_method(found) for method, found in test.items()}
     regions[WHOLE_REGION] = Region(covered)
@@ -67,13 +69,9 @@ def analyse(job: Job, search: Search, covered: Array) -> Analysis:
     tables = {"clusters": clusters, "null_maxima": test.null_table()}
     tables |= region_tables(patients, means, doses, axis)
     finding = Finding(search, test, regions, means, _modelling(job, search, covered))
-    return Analysis(finding, maps, tables, summaries, doses)
-
-
-def _effects(job: Job, search: Search) -> Entry:
-    prepared = search.prepared(job.n_jobs)
-    fitted = effect_maps(prepared, n_jobs=job.n_jobs) if job.effects else {}
-    return Entry(arrays=mean_maps(prepared) | fitted)
+    factors = patients.interaction_columns
+    interactions = {factor: analyse_interaction(job, search, factor) for factor in factors}
+    return Analysis(finding, maps, tables, summaries, doses, interactions)
 
 
 def _count_parts(region: Array, connectivity: int) -> int:

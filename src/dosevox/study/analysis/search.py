@@ -10,6 +10,7 @@ import numpy as np
 from dosevox.clinical.terms import term_columns
 from dosevox.core.arrays import Array, unpack_mask
 from dosevox.core.errors import DosevoxError
+from dosevox.inference.design import Design
 from dosevox.inference.methods import Method
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions
@@ -37,6 +38,7 @@ class Search:
     patients: OutcomeRows
     settings: AnalysisSettings
     cache: Cache
+    interaction: str | None = None  # The column whose interaction with dose is tested.
 
     @property
     def options(self) -> InferenceOptions:
@@ -46,6 +48,11 @@ class Search:
     def data_key(self) -> str:
         p = self.patients
         design = [list(p.ids), p.kind, p.values, p.time, p.covariates, p.strata]
+        design += [
+            p.competing,
+            p.centres,
+            self.interaction and list(p.table[self.interaction].map(str)),
+        ]
         return content_key(self.matrix.key, design, self.settings.min_coverage)
 
     @property
@@ -63,10 +70,13 @@ class Search:
     def task_bytes(self) -> int:
         return _SEARCH_BYTES * self.matrix.grid.size
 
-    def prepare(self, n_jobs: int | None) -> Prepared:
+    def plan(self) -> tuple[Design, Shuffles]:
+        return plan_test(self.patients, self.settings, self.matrix, interaction=self.interaction)
+
+    def prepare(self, design: Design, n_jobs: int | None) -> Prepared:
         return prepare(
             self.matrix.open(),
-            plan_test(self.patients, self.settings)[0],
+            design,
             mask=self.matrix.mask,
             rows=self.matrix.rows_of(self.patients.ids),
             min_coverage=self.settings.min_coverage,
@@ -75,11 +85,11 @@ class Search:
 
     def prepared(self, n_jobs: int | None) -> Prepared:
         """As `prepare`, but once for all of this process's tasks."""
-        return prepared_doses.get(self.data_key, partial(self.prepare, n_jobs))
+        return prepared_doses.get(self.data_key, lambda: self.prepare(self.plan()[0], n_jobs))
 
 
 def run_test(search: Search, workers: Workers, n_jobs: int | None) -> PermutationTest:
-    shuffles = plan_test(search.patients, search.settings)[1]
+    shuffles = search.plan()[1]
     share = math.ceil(shuffles.count / workers.processes / _LEAST_BLOCK) * _LEAST_BLOCK
     size, numbers = min(share, _BLOCK_PERMUTATIONS), range(shuffles.count)
     task = partial(_block, search, search.key, shuffles)
@@ -136,12 +146,12 @@ def find_regions(search: Search, ids: Sequence[str] | None, n_jobs: int) -> Foun
     try:
         if ids is not None:
             search = replace(search, patients=_subset(search.patients, ids))
-        shuffles = plan_test(search.patients, search.settings)[1]
+        shuffles = search.plan()[1]
     except DosevoxError as error:
         return Found(shape, Entry({"untestable": error.problems[0].cause}))
 
     def compute() -> Entry:
-        prepared, options = search.prepare(n_jobs), search.options
+        prepared, options = search.prepare(shuffles.design, n_jobs), search.options
         maxima = null_maxima(prepared, shuffles, options, n_jobs=n_jobs)
         test = conclude(prepared, shuffles, options, maxima)
         return Entry(

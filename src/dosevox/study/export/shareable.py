@@ -19,7 +19,7 @@ from dosevox.io.files import PARTIAL_PREFIX
 from dosevox.io.summary import WHOLE_REGION
 from dosevox.report.study.document import write_report
 from dosevox.report.study.terms import named_structures, structure_title
-from dosevox.results.maps import MAPS
+from dosevox.results.maps import MAPS, plain_name
 from dosevox.results.study_result import StudyResult, load_results, outcome_folder
 from dosevox.structures.names import is_body, meaning_key
 
@@ -40,19 +40,22 @@ _SETTINGS = {
     "dose": "quantity alpha_beta_gy",
     "registration": "structures guide spacing_mm engine open_ended template",
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
-    "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed",
+    "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed"
+    " repeats interactions",
     "model": "columns dvh selection",
     "robustness": "method influence peak_correlation added_value resamples other_fwhm_mm "
     "other_templates other_engine power_structure power_effects power_simulations",
 }
-_SUMMARY = "format format_version versions outcome tests models robustness other_outcomes"
+_SUMMARY = (
+    "format format_version versions outcome tests interactions models robustness other_outcomes"
+)
 _REGISTRATION = (
     "engine structures guide spacing_mm mirrored fwhm_mm fwhm_source folded_share_max retried "
     "failed failure_outcome_p failure_outcome_test"
 )
 _ANALYSIS = (
     "dose_quantity region tested_voxels tested_volume_cc constant_voxels permutations enumerated "
-    "folds search_permutations effect_map"
+    "folds repeats search_permutations effect_map"
 )
 _REGION = "volume_cc less_dose_volume_cc least_p clusters mean_dose_gy mann_whitney_p"
 _FEWEST_PATIENTS = 3
@@ -113,8 +116,8 @@ def shareable_result(result: StudyResult) -> StudyResult:
     titles = {structure_title(name, result.summary) for name in structures}
     shared = StudyResult(
         _summary(result.summary, structures),
-        maps=_only(result.maps, _MAPS),
-        regions=_only(result.regions, _REGIONS),
+        maps=_only(result.maps, [name for name in result.maps if plain_name(name) in _MAPS]),
+        regions=_only(result.regions, [n for n in result.regions if plain_name(n) in _REGIONS]),
         # The CT behind maps made elsewhere may be one patient's.
         template=_only(result.template, "ct ct_before" if result.summary["registration"] else ""),
         structures=_only(result.structures, structures),

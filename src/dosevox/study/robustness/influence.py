@@ -6,7 +6,6 @@ import pandas as pd
 from dosevox.core.arrays import Array
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.search import peak_of, sought_region, sought_sign
-from dosevox.study.cohort.design import plan_test
 from dosevox.study.robustness.result import Check
 
 # Dose is smooth, so this many evenly spread voxels stand for a region of any size.
@@ -23,7 +22,7 @@ def influence(finding: Finding, method: str) -> Check:
     sample.flat[voxels[:: len(voxels) // _MOST_VOXELS + 1]] = True
     sample[peak_of(test)] = True
     doses = np.array(list(search.matrix.inside(sample, search.patients.ids)))
-    design = plan_test(search.patients, search.settings)[0]
+    design = search.plan()[0]
     # In pieces, since the closed form holds a dozen copies of what it is given.
     pieces = np.array_split(doses, doses.size // _PIECE_VALUES + 1, axis=1)
     changes = [change_in_t(piece.astype(float), design.residuals, design.basis) for piece in pieces]
