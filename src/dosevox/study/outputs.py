@@ -9,6 +9,7 @@ import pandas as pd
 from dosevox.clinical.kinds import outcome_kind
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
+from dosevox.inference.methods import METHODS
 from dosevox.inference.result import PermutationTest
 from dosevox.io.json_values import plain
 from dosevox.io.summary import (
@@ -46,7 +47,8 @@ def analyse_outcomes(
     study, matrix = job.study, job.doses.matrix
     outcomes = [patients.subset(matrix.ids) for patients in job.outcomes.values()]
     coverage = [covered_region(job, patients.ids) for patients in outcomes]
-    methods = tuple(dict.fromkeys([*study.analysis.methods, study.robustness.method]))
+    wanted = [*study.analysis.methods, study.robustness.method, study.model.region or ""]
+    methods = tuple(dict.fromkeys(name for name in wanted if name in METHODS))
     settings = study.analysis.model_copy(update={"methods": methods})
     try:
         for patients, covered in zip(outcomes, coverage, strict=True):
@@ -180,7 +182,8 @@ def _analysis(job: Job, finding: Finding) -> AnalysisSummary:
         tested_share=shares,
         permutations=test.permutations,
         enumerated=test.enumerated,
-        folds=len(finding.modelling.folds.features),
+        folds=len(np.unique(finding.modelling.folds.numbers)),
+        repeats=settings.repeats,
         search_permutations=settings.for_repeats().permutations,
         effect_map=outcome_kind(test.kind).effect_map if job.effects else "t",
     )

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from dosevox.core.arrays import Array, unpack_mask
-from dosevox.ntcp.resampling.folds import stratified_folds, training_rows
+from dosevox.ntcp.resampling.folds import repeated_folds, training_rows
 from dosevox.study.analysis.search import Search, find_regions
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.workers import Workers
@@ -16,20 +17,20 @@ from dosevox.study.settings.stages import AnalysisSettings
 
 @dataclass(frozen=True)
 class Folds:
-    """Each patient's fold and, for each fold, all patients' doses in that fold's regions."""
+    """Each patient's fold in each repeat and, fold after fold, everyone's doses in its regions."""
 
-    numbers: Array
+    numbers: Array  # (repeats, patients)
     features: Sequence[Mapping[str, Array]]
     untestable: Sequence[str] = ()
 
     def select(self, columns: Iterable[str], rows: Array) -> "Folds":
         wanted = set(columns)
-        left, numbers = np.unique(self.numbers[rows], return_inverse=True)
+        still_there = [np.isin(np.unique(repeat), repeat[rows]) for repeat in self.numbers]
         features = [
-            {name: values[rows] for name, values in self.features[fold].items() if name in wanted}
-            for fold in left
+            {name: values[rows] for name, values in own.items() if name in wanted}
+            for own in compress(self.features, np.concatenate(still_there))
         ]
-        return Folds(numbers, features)
+        return Folds(self.numbers[:, rows], features)
 
 
 def dose_column(region: str) -> str:
@@ -37,27 +38,18 @@ def dose_column(region: str) -> str:
     return f"{region}_mean_dose"
 
 
-def outcome_strata(patients: OutcomeRows, size: int) -> Array:
-    """The events, or groups of ``size`` patients with neighbouring values."""
-    if patients.kind != "continuous":
-        return patients.values
-    return np.argsort(np.argsort(patients.values, kind="stable")) // size
-
-
 def draw_folds(patients: OutcomeRows, settings: AnalysisSettings) -> Array:
-    # A fold of one patient has no pair to rank.
-    folds = max(2, min(settings.folds, len(patients.ids) // 2))
-    return stratified_folds(outcome_strata(patients, folds), folds, seed=settings.seed)
+    return repeated_folds(patients.outcome, settings.folds, settings.repeats, settings.seed)
 
 
 def search_folds(
     search: Search, numbers: Array, covered: Array, workers: Workers, description: str
 ) -> Folds:
     ids, methods = search.patients.ids, search.settings.methods
+    training = [[ids[row] for row in rows] for each in numbers for rows in training_rows(each)]
     if search.settings.alternative == "less":  # Models are of more dose, which no fold can find.
         nothing = {dose_column(method): np.full(len(ids), np.nan) for method in methods}
-        return Folds(numbers, [nothing for _ in np.unique(numbers)])
-    training = [[ids[row] for row in rows] for rows in training_rows(numbers)]
+        return Folds(numbers, [nothing for _ in training])
     task = partial(_fold_doses, search.repeated(), np.packbits(covered))
     found = workers.map_threaded(task, training, description, task_bytes=search.task_bytes)
     features, reasons = zip(*found, strict=True)

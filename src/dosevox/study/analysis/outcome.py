@@ -85,8 +85,8 @@ def _modelling(job: Job, search: Search, covered: Array) -> Modelling:
     patients, settings = search.patients, search.settings
     folds = search_folds(search, draw_folds(patients, settings), covered, job.workers, "Validating")
     by_centre, centres = None, patients.centres
-    if patients.kind == "binary" and centres is not None and 1 < len(set(centres)) <= _MOST_CENTRES:
-        numbers = centre_folds(centres)
+    if centres is not None and 1 < len(set(centres)) <= _MOST_CENTRES:
+        numbers = centre_folds(centres)[None]
         by_centre = search_folds(search, numbers, covered, job.workers, "Leaving centres out")
     units = {dose_column(name): "Gy" for name in (*settings.methods, WHOLE_REGION)}
     time_column = job.study.all_outcomes[patients.name].time_column

@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from dosevox.inference.methods import Method
+from dosevox.core.values import quoted
+from dosevox.inference.methods import METHODS, Method
 from dosevox.inference.options import MOST_PERMUTATIONS, InferenceOptions, PermutationOptions
+from dosevox.io.summary import WHOLE_REGION
 from dosevox.registration.options import RegistrationOptions
 from dosevox.study.settings.base import Names, Section, StudyPath, keys_of
 
@@ -63,6 +65,8 @@ class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     """The smoothing of the dose. "auto" follows the match of organs that did not guide."""
     folds: int = Field(5, ge=2, le=100)
     """Folds of the cross-validation, each of which repeats the region search."""
+    repeats: int = Field(5, ge=1, le=100)
+    """How often the whole cross-validation is done, each time with other folds."""
     search_permutations: int = Field(1000, ge=1, le=MOST_PERMUTATIONS)
     """The most permutations of each repeated search: in folds, resamples and simulations."""
 
@@ -81,11 +85,21 @@ class ModelSettings(Section):
     """``[model]``: one model in which region doses, DVH metrics and table columns compete."""
 
     columns: tuple[str, ...] = ()
-    """Columns of the cohort's table."""
+    """Columns of the cohort's table, or terms such as "log(age)" and "tfce_mean_dose*sex"."""
     dvh: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """DVH metrics by structure, in each patient's own anatomy: {heart = ["Dmean", "V30Gy"]}."""
+    region: str | None = None
+    """The one region whose mean dose competes. Absent: that of ``[robustness] method``."""
     selection: str = "elastic_net"
     """How predictors are chosen, as in ``develop_model``."""
+
+    @field_validator("region")
+    @classmethod
+    def _corrected(cls, region: str | None) -> str | None:
+        allowed = [*(name for name in METHODS if name != "uncorrected"), "sources", WHOLE_REGION]
+        if region not in (None, *allowed):
+            raise ValueError(f"give one of {quoted(allowed)}")
+        return region
 
     @property
     def wanted(self) -> bool:
