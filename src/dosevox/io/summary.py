@@ -66,6 +66,7 @@ class AnalysisSummary(TypedDict):
     tested_share: dict[str, float]  # by structure of the template
     permutations: int
     enumerated: bool
+    outcomes: NotRequired[list[str]]  # All that the study tested, the first one first.
     folds: int
     repeats: NotRequired[int]  # Of the whole cross-validation.
     search_permutations: int
@@ -77,6 +78,7 @@ class MethodSummary(TypedDict):
     global_p_interval: list[float] | None
     observed_max: float | None
     threshold: float | None  # T* for max_t
+    p_across_outcomes: NotRequired[float]  # The global p, corrected for all of a study's outcomes.
 
 
 class InteractionSummary(TypedDict):

@@ -30,7 +30,7 @@ from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.job import Job, Origin
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis, analyse
-from dosevox.study.analysis.search import Search, prepared_doses
+from dosevox.study.analysis.search import Search, p_across_outcomes, prepared_doses, run_test
 from dosevox.study.analysis.study_models import study_models
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.cache import versions
@@ -50,16 +50,25 @@ def analyse_outcomes(
     wanted = [*study.analysis.methods, study.robustness.method, study.model.region or ""]
     methods = tuple(dict.fromkeys(name for name in wanted if name in METHODS))
     settings = study.analysis.model_copy(update={"methods": methods})
+    searches = {each.name: Search(matrix, each, settings, job.cache) for each in outcomes}
+    organ = study.robustness.power_structure
+    planted = [
+        planted_voxels(organ, job.doses.structures[organ], covered) if organ else None
+        for covered in coverage
+    ]
     try:
-        for patients, covered in zip(outcomes, coverage, strict=True):
-            name = study.robustness.power_structure
-            planted = planted_voxels(name, job.doses.structures[name], covered) if name else None
-            analysis = analyse(job, Search(matrix, patients, settings, job.cache), covered)
+        tests = {name: run_test(each, job.workers, job.n_jobs) for name, each in searches.items()}
+        across = p_across_outcomes(searches, tests, job.workers)
+        for (name, search), covered, plant in zip(searches.items(), coverage, planted, strict=True):
+            analysis = analyse(job, search, tests.pop(name), covered)
             models = study_models(job, analysis.finding)
-            checks = run_checks(job, analysis.finding, planted)
+            checks = run_checks(job, analysis.finding, plant)
             if variants:
                 checks["variants"] = variants(analysis.finding)
-            yield _result(job, analysis, models, checks), analysis.finding.test
+            result = _result(job, analysis, models, checks)
+            for method, p in across.get(name, {}).items():
+                result.summary["tests"][method]["p_across_outcomes"] = p
+            yield result, analysis.finding.test
     finally:
         prepared_doses.release()
 
@@ -184,6 +193,7 @@ def _analysis(job: Job, finding: Finding) -> AnalysisSummary:
         enumerated=test.enumerated,
         folds=len(np.unique(finding.modelling.folds.numbers)),
         repeats=settings.repeats,
+        outcomes=list(job.outcomes),
         search_permutations=settings.for_repeats().permutations,
         effect_map=outcome_kind(test.kind).effect_map if job.effects else "t",
     )

@@ -20,7 +20,7 @@ from dosevox.study.anatomy.frame import prepared_template
 from dosevox.study.anatomy.matrix import build_matrix
 from dosevox.study.anatomy.registering import find_fields
 from dosevox.study.anatomy.templates import choose_template, survey_patients
-from dosevox.study.cohort.design import plan_test
+from dosevox.study.cohort.design import try_tests
 from dosevox.study.cohort.measures import metrics_by_structure
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
@@ -89,7 +89,7 @@ def _measured_outcomes(run: Run) -> dict[str, OutcomeRows]:
     measures = own_metrics(run, list(run.subjects), wanted)
     measured = {name: rows.with_measures(measures) for name, rows in outcomes.items()}
     for rows in measured.values():
-        plan_test(rows, run.study.analysis)
+        try_tests(rows, run.study.analysis)
     return measured
 
 

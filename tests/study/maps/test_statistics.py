@@ -37,7 +37,9 @@ def analyse(tmp_path_factory):
 
     def run(outcome, **options):
         options = {"table": TABLE, "permutations": 99, "repeats": 2, "n_jobs": 1} | options
-        return dv.analyse_maps(folder / "maps", mask=folder / "mask.nii", outcome=outcome, **options)
+        return dv.analyse_maps(
+            folder / "maps", mask=folder / "mask.nii", outcome=outcome, **options
+        )
 
     return run
 

@@ -146,7 +146,7 @@ def _run_blocks(summary: Summary) -> list[Block]:
     if others := summary["other_outcomes"]:
         reports = [(outcome_folder(Path(), name) / REPORT_FILE).as_posix() for name in others]
         table = pd.DataFrame({"Outcome": others, "Report": reports})
-        caption = "Further outcomes of this study. No p-value is corrected for their number."
+        caption = "Further outcomes of this study."
         blocks.append(Table(table, caption))
     settings = pd.DataFrame(_flatten(summary["settings"]), columns=["Setting", "Value"])
     versions = pd.DataFrame(summary["versions"].items(), columns=["Package", "Version"])

@@ -30,7 +30,7 @@ def finding_text(summary: Summary) -> str:
 
 def finding_paragraphs(summary: Summary) -> list[str]:
     """Where the region lies, how well it predicts, and who was analysed."""
-    parts = [_where, _less_dose, _other_tests, _unadjusted]
+    parts = [_where, _less_dose, _other_tests, _across_outcomes, _unadjusted]
     return [
         " ".join(filter(None, (part(summary) for part in parts))),
         *filter(None, [" ".join(interaction_sentences(summary))]),
@@ -157,6 +157,17 @@ def _other_tests(summary: Summary) -> str:
         subject = f"The {terms.region_phrase(found[0])}"
         text += f" {_by_structure(summary['regions'][found[0]], summary, subject)}"
     return text
+
+
+def _across_outcomes(summary: Summary) -> str:
+    if (p := summary["tests"][MAIN_METHOD].get("p_across_outcomes")) is None:
+        return ""
+    outcomes = count(len(summary["analysis"].get("outcomes", ())), "outcome")
+    lost = p > terms.alpha(summary) >= (summary["tests"][MAIN_METHOD]["global_p"] or 1)
+    return (
+        f"Corrected also across the study's {outcomes}, the {terms.title(MAIN_METHOD)} test has "
+        f"{p_equals(p)}{', which is no longer significant' * lost}."
+    )
 
 
 def _unadjusted(summary: Summary) -> str:

@@ -151,6 +151,12 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     sides = _ALTERNATIVES[settings["alternative"]]
     yield f"Tests were {sides}, at a level of {terms.alpha(summary):g}."
     yield "Uncorrected voxel-wise tests are given for comparison."
+    if len(outcomes := analysis.get("outcomes", ())) > 1:
+        yield (
+            f"The study tested {len(outcomes)} outcomes ({join_words(outcomes)}). Each global p was "
+            "also corrected across them, by Westfall and Young's step-down method on joint "
+            "permutations."
+        )
     if factors := join_words(summary.get("interactions", {})):
         yield (
             f"The interaction of dose with {factors} was tested in each voxel by a score test, "

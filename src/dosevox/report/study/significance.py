@@ -106,6 +106,11 @@ def _test_table(summary: Summary) -> Table:
             "Global p": test["global_p"],
             "Monte Carlo 95% interval": " to ".join(map(p_value, test["global_p_interval"] or []))
             or None,
+            **(
+                {"Across outcomes": test["p_across_outcomes"]}
+                if "p_across_outcomes" in test
+                else {}
+            ),
             "Observed maximum": test["observed_max"],
             "Threshold": test["threshold"],
             "More dose (cc)": summary["regions"][method]["volume_cc"],
@@ -117,7 +122,7 @@ def _test_table(summary: Summary) -> Table:
         pd.DataFrame(rows),
         "The global p asks whether dose anywhere is tied to the outcome. Volumes are those in "
         f"which more or less dose goes significantly with {terms.harm(summary)}.",
-        {"Global p": p_value},
+        {"Global p": p_value, "Across outcomes": p_value},
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from dosevox.core.arrays import Array
 from dosevox.inference.clusters import cluster_table
 from dosevox.inference.effects import mean_maps
+from dosevox.inference.result import PermutationTest
 from dosevox.io.summary import WHOLE_REGION, RegionSummary
 from dosevox.ntcp.resampling.folds import centre_folds
 from dosevox.study.analysis.effects import fit_voxels
@@ -25,7 +26,7 @@ from dosevox.study.analysis.regions import (
     region_summary,
     region_tables,
 )
-from dosevox.study.analysis.search import Search, run_test
+from dosevox.study.analysis.search import Search
 
 # Leaving each centre out costs a search per centre.
 _MOST_CENTRES = 30
@@ -41,9 +42,8 @@ class Analysis:
     interactions: dict[str, Interaction]
 
 
-def analyse(job: Job, search: Search, covered: Array) -> Analysis:
+def analyse(job: Job, search: Search, test: PermutationTest, covered: Array) -> Analysis:
     patients, matrix = search.patients, search.matrix
-    test = run_test(search, job.workers, job.n_jobs)
     maps = {"coverage": test.coverage, "t": test.t}
     maps |= {method: found.score for method, found in test.items() if found.score is not test.t}
     maps |= {f"p_{method}": test[method].p for method in test}

@@ -1,7 +1,7 @@
 """The search for regions among a set of patients, in pieces that are cached and spread."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -10,6 +10,7 @@ import numpy as np
 from dosevox.clinical.terms import term_columns
 from dosevox.core.arrays import Array, unpack_mask
 from dosevox.core.errors import DosevoxError
+from dosevox.inference.across_outcomes import Tested, corrected_across
 from dosevox.inference.design import Design
 from dosevox.inference.methods import Method
 from dosevox.inference.null import null_maxima
@@ -53,7 +54,8 @@ class Search:
             p.centres,
             self.interaction and list(p.table[self.interaction].map(str)),
         ]
-        return content_key(self.matrix.key, design, self.settings.min_coverage)
+        rules = [self.settings.min_coverage, self.settings.safeguards]
+        return content_key(self.matrix.key, design, rules)
 
     @property
     def key(self) -> str:
@@ -90,13 +92,34 @@ class Search:
 
 def run_test(search: Search, workers: Workers, n_jobs: int | None) -> PermutationTest:
     shuffles = search.plan()[1]
+    maxima = _maxima(search, search.key, shuffles, workers)
+    return conclude(search.prepared(n_jobs), shuffles, search.options, maxima)
+
+
+def p_across_outcomes(
+    searches: Mapping[str, Search], tests: Mapping[str, PermutationTest], workers: Workers
+) -> dict[str, dict[str, float]]:
+    """By outcome and method, the global p corrected for all outcomes. Empty if there is one."""
+    if len(searches) < 2:
+        return {}
+    tested = {
+        name: Tested(s.patients.ids, s.plan()[1], tests[name]) for name, s in searches.items()
+    }
+    together = content_key([search.key for search in searches.values()])
+
+    def null_of(name: str, shuffles: Shuffles) -> dict[str, Array]:
+        return _maxima(searches[name], content_key(together, name), shuffles, workers)
+
+    return corrected_across(tested, null_of)
+
+
+def _maxima(search: Search, key: str, shuffles: Shuffles, workers: Workers) -> dict[str, Array]:
     share = math.ceil(shuffles.count / workers.processes / _LEAST_BLOCK) * _LEAST_BLOCK
     size, numbers = min(share, _BLOCK_PERMUTATIONS), range(shuffles.count)
-    task = partial(_block, search, search.key, shuffles)
+    task = partial(_block, search, key, shuffles)
     parts = [numbers[start : start + size] for start in numbers[::size]]
     blocks = list(workers.map_threaded(task, parts, "Permuting"))
-    maxima = {method: np.concatenate([block[method] for block in blocks]) for method in blocks[0]}
-    return conclude(search.prepared(n_jobs), shuffles, search.options, maxima)
+    return {method: np.concatenate([block[method] for block in blocks]) for method in blocks[0]}
 
 
 def _block(

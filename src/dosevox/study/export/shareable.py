@@ -55,7 +55,7 @@ _REGISTRATION = (
 )
 _ANALYSIS = (
     "dose_quantity region tested_voxels tested_volume_cc constant_voxels permutations enumerated "
-    "folds repeats search_permutations effect_map"
+    "outcomes folds repeats search_permutations effect_map"
 )
 _REGION = "volume_cc less_dose_volume_cc least_p clusters mean_dose_gy mann_whitney_p"
 _FEWEST_PATIENTS = 3

@@ -18,7 +18,7 @@ from dosevox.io.tables.files import find_column, guess_id_column, patient_ids, r
 from dosevox.report.study.document import write_report
 from dosevox.results.study_result import StudyResult
 from dosevox.study.analysis.job import Job, Origin
-from dosevox.study.cohort.design import plan_test
+from dosevox.study.cohort.design import try_tests
 from dosevox.study.cohort.outcomes import outcome_rows
 from dosevox.study.doses.matrix import write_matrix
 from dosevox.study.doses.registered import RegisteredDoses, store_doses
@@ -142,7 +142,7 @@ def analyse_maps(
         options,
     )
     patients = outcome_rows(outcome, study.outcome, study, rows, {}, measurable=False)
-    plan_test(patients, study.analysis)  # Refuses a bad design before any map is read.
+    try_tests(patients, study.analysis)  # Refuses a bad design before any map is read.
     listed = rows[find_column(rows, map_column)] if map_column else None
     sources, joined_by = join_maps(
         _several(maps), listed, table_file.parent, ids, set(patients.ids), has_ids=bool(id_column)
