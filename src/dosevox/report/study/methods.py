@@ -153,8 +153,8 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     yield "Uncorrected voxel-wise tests are given for comparison."
     if len(outcomes := analysis.get("outcomes", ())) > 1:
         yield (
-            f"The study tested {len(outcomes)} outcomes ({join_words(outcomes)}). Each global p was "
-            "also corrected across them, by Westfall and Young's step-down method on joint "
+            f"The study tested {len(outcomes)} outcomes ({join_words(outcomes)}). Each global p "
+            "was also corrected across them, by Westfall and Young's step-down method on joint "
             "permutations."
         )
     if factors := join_words(summary.get("interactions", {})):
