@@ -67,6 +67,7 @@ class AnalysisSummary(TypedDict):
     permutations: int
     enumerated: bool
     outcomes: NotRequired[list[str]]  # All that the study tested, the first one first.
+    safeguards: NotRequired[dict[str, Any]]  # The fields of `dosevox.Safeguards`.
     folds: int
     repeats: NotRequired[int]  # Of the whole cross-validation.
     search_permutations: int

@@ -1,6 +1,7 @@
 """From registered doses to each outcome's result, whoever made the doses."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -192,8 +193,9 @@ def _analysis(job: Job, finding: Finding) -> AnalysisSummary:
         permutations=test.permutations,
         enumerated=test.enumerated,
         folds=len(np.unique(finding.modelling.folds.numbers)),
-        repeats=settings.repeats,
+        repeats=len(finding.modelling.folds.numbers),
         outcomes=list(job.outcomes),
+        safeguards=asdict(test.safeguards),
         search_permutations=settings.for_repeats().permutations,
         effect_map=outcome_kind(test.kind).effect_map if job.effects else "t",
     )

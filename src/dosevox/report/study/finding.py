@@ -30,7 +30,7 @@ def finding_text(summary: Summary) -> str:
 
 def finding_paragraphs(summary: Summary) -> list[str]:
     """Where the region lies, how well it predicts, and who was analysed."""
-    parts = [_where, _less_dose, _other_tests, _across_outcomes, _unadjusted]
+    parts = [_where, _less_dose, _other_tests, _across_outcomes, _cautions, _unadjusted]
     return [
         " ".join(filter(None, (part(summary) for part in parts))),
         *filter(None, [" ".join(interaction_sentences(summary))]),
@@ -86,6 +86,13 @@ def _where(summary: Summary) -> str:
     test = f"{terms.title(MAIN_METHOD)}, corrected {p_equals(p)}"
     covariates = summary["outcome"]["covariates"]
     adjusted = f", after adjusting for {join_words(covariates)}" if covariates else ""
+    if terms.safeguards(summary).wider_doses and (
+        volume := region["volume_cc"] + region["less_dose_volume_cc"]
+    ):
+        return (
+            f"Dose to a region of {number(volume)} cc differs with {terms.outcome(summary)}"
+            f"{adjusted} ({test}). {_by_structure(region, summary) if region['volume_cc'] else ''}"
+        ).strip()
     if region["volume_cc"]:
         return (
             f"More dose to a region of {number(region['volume_cc'])} cc is associated with "
@@ -131,7 +138,8 @@ def _by_structure(region: RegionSummary, summary: Summary, subject: str = "It") 
 
 
 def _less_dose(summary: Summary) -> str:
-    if not (volume := summary["regions"][MAIN_METHOD]["less_dose_volume_cc"]):
+    volume = summary["regions"][MAIN_METHOD]["less_dose_volume_cc"]
+    if not volume or terms.safeguards(summary).wider_doses:
         return ""
     return (
         f"In {number(volume)} cc, less dose goes with {terms.harm(summary)}; this often reflects "
@@ -168,6 +176,10 @@ def _across_outcomes(summary: Summary) -> str:
         f"Corrected also across the study's {outcomes}, the {terms.title(MAIN_METHOD)} test has "
         f"{p_equals(p)}{', which is no longer significant' * lost}."
     )
+
+
+def _cautions(summary: Summary) -> str:
+    return " ".join(terms.safeguards(summary).cautions())
 
 
 def _unadjusted(summary: Summary) -> str:

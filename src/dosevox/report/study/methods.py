@@ -130,10 +130,13 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     kind, adjusted = terms.kind(summary), outcome["covariates"] or outcome["strata"]
     statistic = kind.adjusted_statistic if adjusted else kind.statistic
     yield f"In each voxel we computed {statistic}."
+    flipped = terms.safeguards(summary).sign_flips
+    resampled = "permuted among patients of similar predicted outcome"
+    resampled = "given random signs" if flipped else resampled
     if covariates := join_words(outcome["covariates"]):
         yield (
             f"To adjust for {covariates}, dose and outcome were replaced by their residuals, and "
-            "the latter were permuted among patients of similar predicted outcome."
+            f"the latter were {resampled}."
         )
     used = join_words(
         f"{method.description.format(**settings)} {cite(method.reference)}"
@@ -146,6 +149,7 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     if outcome["strata"]:
         shuffles += f" within each level of {outcome['strata']}"
     yield f"The family-wise error was controlled with {shuffles}, by {used}."
+    yield from terms.safeguards(summary).measures()
     if "fdr" in summary["tests"]:
         yield f"The false discovery rate was controlled as well {cite('fdr')}."
     sides = _ALTERNATIVES[settings["alternative"]]

@@ -5,6 +5,7 @@ from typing import Any
 
 from dosevox.clinical.kinds import OutcomeKind, outcome_kind
 from dosevox.inference.methods import METHODS
+from dosevox.inference.safeguards import Safeguards
 from dosevox.io.summary import COMBINED, WHOLE_REGION, RegistrationSummary, Summary
 from dosevox.report.wording import count, join_words
 from dosevox.structures.names import side_of, without_side
@@ -69,6 +70,10 @@ def template(registration: RegistrationSummary) -> str:
         "atlas": "an outside atlas",
         "average": f"an unbiased average of the patients{cohort}",
     }[chosen["kind"]]
+
+
+def safeguards(summary: Summary) -> Safeguards:
+    return Safeguards(**summary["analysis"].get("safeguards", {}))
 
 
 def alpha(summary: Summary) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dosevox.clinical.covariates import coding_of
-from dosevox.clinical.rows import missing_cells
 from dosevox.core.arrays import Array
 from dosevox.io.summary import InteractionSummary
 from dosevox.results.maps import of_interaction
@@ -23,10 +22,9 @@ class Interaction:
 
 def analyse_interaction(job: Job, main: Search, factor: str) -> Interaction:
     """A two-sided test of its own, on the patients of whom the factor is known."""
-    ids, unknown = np.array(main.patients.ids), missing_cells(main.patients.table[factor])
     search = replace(
         main,
-        patients=main.patients.subset(ids[~unknown].tolist()),
+        patients=main.patients.knowing(factor),
         settings=main.settings.model_copy(update={"alternative": "two-sided"}),
         interaction=factor,
     )
@@ -45,5 +43,5 @@ def analyse_interaction(job: Job, main: Search, factor: str) -> Interaction:
         summary,
         {of_interaction(name, factor): values for name, values in maps.items()},
         {of_interaction(name, factor): mask for name, mask in regions.items()},
-        ids[unknown].tolist(),
+        sorted(set(main.patients.ids) - set(search.patients.ids)),
     )

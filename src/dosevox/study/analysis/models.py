@@ -52,13 +52,14 @@ class Modelling:
         ids, names = np.array(self.patients.ids), list(predictors.columns)
         patients, folds = self.patients.subset(ids[rows].tolist()), self.folds.select(names, rows)
         centre_folds = self.centre_folds and self.centre_folds.select(names, rows)
+        centres = patients.centres
         developed = develop_on_folds(
             predictors[rows].reset_index(drop=True),
             patients.outcome,
-            folds=folds.numbers,
+            folds=folds.numbers[0],
             fold_features=folds.features,
             selection=selection,
-            centres=patients.centres if centre_folds else None,
+            centres=centres if centres is not None and len(set(centres)) > 1 else None,
             centre_features=centre_folds.features if centre_folds else None,
             units={name: unit for name, unit in self.units.items() if name in names},
             time_column=self.time_column,

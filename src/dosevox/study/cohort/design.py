@@ -60,3 +60,11 @@ def plan_test(
         if not confounded:
             raise
         return plan(None)  # Nothing is left to compare within centres, and the finding says so.
+
+
+def try_tests(patients: OutcomeRows, settings: AnalysisSettings) -> None:
+    """Refuse, before any dose is read, what one of an outcome's tests would refuse."""
+    plan_test(patients, settings)
+    plan_test(patients, settings.for_repeats())
+    for factor in patients.interaction_columns:
+        plan_test(patients.knowing(factor), settings, interaction=factor)

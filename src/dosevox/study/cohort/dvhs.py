@@ -16,6 +16,7 @@ from dosevox.dose.histogram import DVH, PartialCoverageWarning, dvh
 from dosevox.dose.metrics import parse_metric
 from dosevox.structures.names import is_organ, is_target
 from dosevox.study.cohort.cohort import load_cohort
+from dosevox.study.cohort.measures import metric_column
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.review.blunders import FULL_COVERAGE
@@ -38,10 +39,6 @@ class Measured:
     values: dict[str, dict[str, float]]
     gaps: dict[str, str]
     fractions: float | None
-
-
-def metric_column(structure: str, metric: str) -> str:
-    return f"{structure}_{metric}"
 
 
 def dvh_metrics(

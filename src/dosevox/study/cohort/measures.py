@@ -7,6 +7,10 @@ from dosevox.core.errors import DosevoxError
 from dosevox.dose.metrics import parse_metric
 
 
+def metric_column(structure: str, metric: str) -> str:
+    return f"{structure}_{metric}"
+
+
 def split_measure(name: str) -> tuple[str, str] | None:
     """The structure and the metric, or None if the name does not end in a metric."""
     for place in (place for place, letter in enumerate(name) if place and letter == "_"):

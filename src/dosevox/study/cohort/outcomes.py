@@ -110,6 +110,9 @@ class OutcomeRows:
         outcome.require_variation()
         return replace(self, outcome=outcome, table=self.table.iloc[rows])
 
+    def knowing(self, column: str) -> "OutcomeRows":
+        return self.subset(self.table.index[~missing_cells(self.table[column])])
+
     def with_measures(self, measures: pd.DataFrame) -> "OutcomeRows":
         """Fill in the structures' metrics, given by id, and leave out whoever lacks one."""
         own = measures.reindex(self.table.index, columns=list(self.unmeasured))

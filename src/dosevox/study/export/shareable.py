@@ -36,12 +36,12 @@ _TABLES = {
     "variants": "change value volume_cc global_p dice",
 }
 _SETTINGS = {
-    "outcome": "column label time_column event_from continuous covariates",
+    "outcome": "column label time_column event_from continuous ordinal covariates",
     "dose": "quantity alpha_beta_gy",
     "registration": "structures guide spacing_mm engine open_ended template",
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
     "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed"
-    " repeats interactions",
+    " repeats interactions safeguards",
     "model": "columns dvh region selection",
     "robustness": "method influence peak_correlation added_value resamples other_fwhm_mm "
     "other_templates other_engine power_structure power_effects power_simulations",
@@ -55,7 +55,7 @@ _REGISTRATION = (
 )
 _ANALYSIS = (
     "dose_quantity region tested_voxels tested_volume_cc constant_voxels permutations enumerated "
-    "outcomes folds repeats search_permutations effect_map"
+    "safeguards outcomes folds repeats search_permutations effect_map"
 )
 _REGION = "volume_cc less_dose_volume_cc least_p clusters mean_dose_gy mann_whitney_p"
 _FEWEST_PATIENTS = 3

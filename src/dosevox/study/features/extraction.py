@@ -14,8 +14,8 @@ from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.values import quoted
 from dosevox.io.tables.files import find_columns, table_suffix, write_table
 from dosevox.structures.names import spelling_key
-from dosevox.study.cohort.dvhs import metric_column
 from dosevox.study.cohort.folders import CACHE_SUFFIX
+from dosevox.study.cohort.measures import metric_column
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.features.plan import FeaturePlan, plan_features

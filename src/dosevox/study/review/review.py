@@ -12,7 +12,7 @@ from dosevox.core.values import nearest
 from dosevox.registration.options import default_structures
 from dosevox.structures.names import is_body, is_organ
 from dosevox.study.cohort.cohort import Cohort
-from dosevox.study.cohort.design import plan_test
+from dosevox.study.cohort.design import try_tests
 from dosevox.study.review.blunders import table_blunders
 from dosevox.study.review.cohort_structures import shared_notes, take_census
 from dosevox.study.review.missing_structures import StructureNeeds
@@ -174,8 +174,7 @@ def _design_problems(cohort: Cohort) -> list[Problem]:
     for name, rows in cohort.outcomes.items():
         found: list[Problem] = []
         with gathering(found):
-            plan_test(rows, analysis)
-            plan_test(rows, analysis.for_repeats())
+            try_tests(rows, analysis)
         problems += [Problem(f"Outcome '{name}': {p.cause}", p.fix) for p in found]
     return problems
 

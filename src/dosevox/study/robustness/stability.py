@@ -18,7 +18,7 @@ _STREAM = 1  # Keeps these draws apart from others made of the study's seed.
 
 def stability(job: Job, finding: Finding) -> Check:
     settings, search = job.study.robustness, finding.search
-    ids, strata = np.array(search.patients.ids), outcome_strata(search.patients, 5)
+    ids, strata = np.array(search.patients.ids), outcome_strata(search.patients.outcome, 5)
     groups = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
     rng = np.random.default_rng([search.settings.seed, _STREAM])
     cohorts = []

@@ -96,7 +96,7 @@ class ModelSettings(Section):
     @field_validator("region")
     @classmethod
     def _corrected(cls, region: str | None) -> str | None:
-        allowed = [*(name for name in METHODS if name != "uncorrected"), "sources", WHOLE_REGION]
+        allowed = [*(name for name in METHODS if name != "uncorrected"), WHOLE_REGION]
         if region not in (None, *allowed):
             raise ValueError(f"give one of {quoted(allowed)}")
         return region
