@@ -194,7 +194,9 @@ def _table(table: pd.DataFrame, columns: list[str], structures: set[str]) -> pd.
     if "structure" in shared:
         shared = shared[shared["structure"].isin(structures)]
     if "structures" in shared:
-        shared = shared.assign(structures=shared["structures"].fillna("").map(common_places))
+        shared = shared.assign(
+            structures=shared["structures"].astype(object).fillna("").map(common_places)
+        )
     return shared
 
 
