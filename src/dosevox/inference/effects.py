@@ -32,7 +32,14 @@ def dose_effects(
     safeguards: bool = True,
     n_jobs: int | None = None,
 ) -> dict[str, Array]:
-    """Map the size of the effect. The arguments are those of `permutation_test`.
+    """Map the size of the effect.
+
+    Parameters
+    ----------
+    doses, outcome, mask, covariates, time, strata, min_coverage, continuous, ordinal, safeguards
+        As for `permutation_test`.
+    n_jobs
+        The cores to use; by default all.
 
     Returns
     -------
@@ -40,6 +47,10 @@ def dose_effects(
         In Gy and unadjusted: ``mean_dose`` and ``dose_difference``, and where there are events
         ``mean_dose_event`` and ``mean_dose_no_event``. Per Gy and adjusted: ``slope``, or
         ``odds_ratio`` or ``hazard_ratio`` with the model's score statistic ``score_z``.
+
+    Examples
+    --------
+    >>> dv.dose_effects(doses, toxicity, mask=lungs)["odds_ratio"]
     """
     design = build_design(
         outcome,
