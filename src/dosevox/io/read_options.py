@@ -21,6 +21,9 @@ class ReadOptions(Options):
 
     series: str | None = option(None, "The CT series, by number, description or UID.")
     structure_set: str | None = option(None, "The structure set, by label, file name or UID.")
+    labels: Mapping[str, str] = option(
+        {}, 'By value, the names in a label map whose header states none: {1 = "heart"}.'
+    )
     plans: tuple[str, ...] = option(
         (), "The plans whose doses are summed, each by label, dose file name or UID."
     )

@@ -9,6 +9,7 @@ from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
 from dosevox.io.dicom.deliveries import Delivery, choose_plans, plan_deliveries
+from dosevox.io.dicom.header import Header
 from dosevox.io.dicom.plan_doses import PlanDose, find_plan_doses
 from dosevox.io.dicom.plans import Plan, read_plan
 from dosevox.io.dicom.rtstruct import StructureSet
@@ -88,6 +89,12 @@ class Export:
         structures, series = self.structure_set, self.series
         if structures and len((structures.frames | {series.frame if series else ""}) - {""}) > 1:
             self._frames_differ("the structure set and the CT", structures.header.path)
+
+    def check_frame(self, header: Header) -> None:
+        """Refuse a segmentation whose coordinates are not those of the CT, or else of the dose."""
+        frames = {self.frame} if self.frame else {dose.frame for dose in self.scan.of("RTDOSE")}
+        if header.frame and frames - {""} and header.frame not in frames:
+            self._frames_differ("the segmentation and the CT or dose", header.path)
 
     @property
     def frame(self) -> str:

@@ -17,11 +17,13 @@ UNDEFINED_LENGTH = 0xFFFFFFFF
 ROI_CONTOURS = 0x30060039
 _DEFERRED_BYTES = 4096
 _IMAGES = ("CT", "PT", "MR")
+_PER_FRAME = "PerFrameFunctionalGroupsSequence"
 _FRAME_GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
     "PixelMeasuresSequence",
     "PixelValueTransformationSequence",
+    "SegmentIdentificationSequence",
 )
 _MODALITIES: dict[str, str] = {
     uids.CTImageStorage: "CT",
@@ -29,6 +31,9 @@ _MODALITIES: dict[str, str] = {
     uids.LegacyConvertedEnhancedCTImageStorage: "CT",
     uids.PositronEmissionTomographyImageStorage: "PT",
     uids.MRImageStorage: "MR",
+    uids.SegmentationStorage: "SEG",
+    "1.2.840.10008.5.1.4.1.1.66.7": "SEG",  # The label-map form.
+    uids.SurfaceSegmentationStorage: "OTHER",
     uids.RTDoseStorage: "RTDOSE",
     uids.RTStructureSetStorage: "RTSTRUCT",
     uids.RTPlanStorage: "RTPLAN",
@@ -74,6 +79,9 @@ class Header:
         with reading(self.path):
             return tags.number(self._holder(keyword), keyword, default)
 
+    def word(self, keyword: str) -> int | None:
+        return tags.word(self._holder(keyword), keyword)
+
     def _holder(self, keyword: str) -> pydicom.Dataset:
         for group in self.groups:
             if keyword in group:
@@ -82,10 +90,13 @@ class Header:
 
     def images(self) -> list["Header"]:
         """The images of an enhanced CT, or else the file itself."""
+        is_enhanced = self.modality == "CT" and self.dataset.get(_PER_FRAME)
+        return self.frames() if is_enhanced else [self]
+
+    def frames(self) -> list["Header"]:
+        """Each frame of a file that describes them one by one."""
         with reading(self.path):
-            frames = tags.items(self.dataset, "PerFrameFunctionalGroupsSequence")
-            if self.modality != "CT" or not frames:
-                return [self]
+            frames = tags.items(self.dataset, _PER_FRAME)
             if len(frames) != self.number("NumberOfFrames", 1):
                 raise damaged(self.path, "it does not describe each of its images")
             shared = _frame_groups(tags.items(self.dataset, "SharedFunctionalGroupsSequence"))

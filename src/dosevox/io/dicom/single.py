@@ -35,6 +35,10 @@ def dose_with_plan(path: Path) -> list[Path]:
     return [path, *(plan.path for plan in own if read_plan(plan).brachy)]
 
 
+def segmentation_in(path: Path) -> Header | None:
+    return header if (header := _header(path, None)).modality == "SEG" else None
+
+
 def structure_set_in(path: Path) -> StructureSet:
     return StructureSet(_header(path, "RTSTRUCT"))
 

@@ -57,6 +57,25 @@ def read_mask(path: str | PathLike[str], name: str) -> Structure:
         return Structure.from_mask(Volume(*_read_stored(Path(path))), name=name)
 
 
+def read_layers(path: Path) -> tuple[list[Array], Grid]:
+    """Each three-dimensional layer of an image file, as it is stored."""
+    if _is_nifti(path):
+        file = _open_nifti(path)
+        return list(file.arrays()), file.grid
+    from dosevox.io.images.itk import read_itk_layers
+
+    return read_itk_layers(path)
+
+
+def read_header_text(path: Path) -> str:
+    """The free text before the voxels: a NIfTI file's extensions, or another's whole header."""
+    if _is_nifti(path):
+        return _open_nifti(path).extensions().decode(errors="replace")
+    from dosevox.io.images.text_headers import text_header
+
+    return text_header(path).decode(errors="replace")
+
+
 def read_grid(path: str | PathLike[str]) -> Grid:
     """Read an image file's geometry. The voxels are read only if the file may be cut short."""
     if _is_nifti(path):

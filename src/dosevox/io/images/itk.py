@@ -15,9 +15,7 @@ from dosevox.geometry.grid import Grid, check_size
 from dosevox.geometry.volume import Volume
 from dosevox.io.ascii_paths import readable_by_itk, writable_by_itk
 from dosevox.io.damage import check_room, ends_as_gzip_of, reading
-from dosevox.io.images.text_headers import mm_per_unit
-
-_HEADER_BYTES = 65536
+from dosevox.io.images.text_headers import mm_per_unit, text_header
 
 
 def to_sitk(volume: Volume) -> sitk.Image:
@@ -48,6 +46,15 @@ def read_itk(path: Path) -> tuple[Array, Grid]:
         return sitk.GetArrayFromImage(reader.Execute()).T.reshape(grid.shape), grid
 
 
+def read_itk_layers(path: Path) -> tuple[list[Array], Grid]:
+    """One array for each of a voxel's values."""
+    with reading(path), readable_by_itk(path) as plain:
+        reader = _reader(plain)
+        grid, _ = _header(path, reader, layered=True)
+        layers = sitk.GetArrayFromImage(reader.Execute()).reshape(*grid.shape[::-1], -1)
+        return list(layers.T), grid
+
+
 def write_itk(image: sitk.Image, path: str | PathLike[str], *, compressed: bool = True) -> None:
     with writable_by_itk(path) as plain:
         try:
@@ -63,18 +70,18 @@ def _reader(path: str) -> sitk.ImageFileReader:
     return reader
 
 
-def _header(path: Path, reader: sitk.ImageFileReader) -> tuple[Grid, bool]:
-    with path.open("rb") as stream:
-        start = stream.read(_HEADER_BYTES)
+def _header(
+    path: Path, reader: sitk.ImageFileReader, *, layered: bool = False
+) -> tuple[Grid, bool]:
+    start = text_header(path)
     reader.ReadImageInformation()
-    grid = _grid(reader, reader.GetNumberOfComponents())
+    grid = _grid(reader, 1 if layered else reader.GetNumberOfComponents())
     size = grid.size * sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
     check_room(path, size, zipped=True)
     if packed := re.search(rb"CompressedDataSize = (\d+)", start):
         size = int(packed[1])
-    end = re.search(rb"ElementDataFile = LOCAL\r?\n|\n\r?\n", start)
-    exact = end is not None and end.end() + size == path.stat().st_size
-    scale = mm_per_unit(start[: end and end.end()], nrrd=path.suffix.lower() == ".nrrd")
+    exact = len(start) + size == path.stat().st_size
+    scale = mm_per_unit(start, nrrd=path.suffix.lower() == ".nrrd")
     in_mm = Grid(grid.shape, np.diag([scale, scale, scale, 1.0]) @ grid.affine)
     return in_mm, exact or ends_as_gzip_of(path, size)
 

@@ -55,6 +55,10 @@ class NiftiFile:
         size = self.offset + self.count * self.grid.size * self.dtype.itemsize
         return not _is_zipped(self.path) or ends_as_gzip_of(self.path, size)
 
+    def extensions(self) -> bytes:
+        with reading(self.path), _stream(self.path) as stream:
+            return stream.read(self.offset)[nibabel.Nifti1Header.single_vox_offset :]
+
     def arrays(self) -> Iterator[Array]:
         """Each image in turn, scaled, and in the file's own type and memory order if unscaled."""
         size = self.grid.size * self.dtype.itemsize

@@ -1,13 +1,26 @@
 """What ITK passes over in the header of an NRRD or MetaImage file: absent geometry, and units."""
 
 import re
+from pathlib import Path
 
 from dosevox.core.errors import DosevoxError
 
+_MOST_LINES, _LONGEST_LINE = 30_000, 65_536
 _MM_PER_UNIT = {"": 1.0, "?": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0}
 _MM_PER_UNIT |= {"millimeter": 1.0, "millimetre": 1.0, "centimeter": 10.0, "centimetre": 10.0}
 _MM_PER_UNIT |= dict.fromkeys(("um", "µm", "micron"), 0.001) | {"meter": 1000.0, "metre": 1000.0}
 _ANATOMICAL_SPACE = re.compile(r"(ras|las|lps)t?$|(right|left)-(anterior|posterior)-superior")
+
+
+def text_header(path: Path) -> bytes:
+    """All before the voxels. Slicer writes a dozen lines there for each segment."""
+    lines: list[bytes] = []
+    with path.open("rb") as stream:
+        while len(lines) < _MOST_LINES and (line := stream.readline(_LONGEST_LINE)):
+            lines.append(line)
+            if not line.strip() or line.startswith(b"ElementDataFile"):
+                break
+    return b"".join(lines)
 
 
 def mm_per_unit(header: bytes, *, nrrd: bool) -> float:

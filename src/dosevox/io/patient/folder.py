@@ -3,6 +3,8 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,7 +13,8 @@ from urllib.parse import unquote
 
 from dosevox.clinical.course import Course
 from dosevox.core.cached import cached
-from dosevox.core.errors import DosevoxError
+from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.core.gathering import gathering
 from dosevox.geometry.volume import Volume
 from dosevox.io.images.formats import image_stem, read_mask, read_volume
 from dosevox.io.images.padding import without_padding
@@ -19,6 +22,8 @@ from dosevox.io.patient.grid_cuts import without_uncalculated
 from dosevox.io.patient.image_doses import read_image_dose
 from dosevox.io.patient.lazy_structures import LazyStructures
 from dosevox.io.read_options import ReadOptions
+from dosevox.io.segmentations.in_folder import Joined, StructureFile, held_twice, joined
+from dosevox.io.segmentations.label_maps import open_label_map
 from dosevox.io.walk import walk_files
 from dosevox.structures.structure import Structure
 
@@ -39,10 +44,13 @@ class PatientFolder:
         root: str | PathLike[str],
         options: ReadOptions | None = None,
         files: list[Path] | None = None,
+        *,
+        is_mask_folder: bool = False,
     ) -> None:
         self.root = Path(os.path.abspath(root))  # noqa: PTH100 (resolve would rename a link)
         self.id = self.root.name
         self.options = options or ReadOptions()
+        self._is_mask_folder = is_mask_folder
         if not self.root.is_dir():
             raise DosevoxError("There is no such folder.", fix="Check the path.", file=root)
         self.files = walk_files(self.root) if files is None else files
@@ -85,9 +93,54 @@ class PatientFolder:
 
     @cached
     def mask_files(self) -> dict[str, list[Path]]:
+        maps = {one.files[0] for one in self._label_maps[0]}
+        found = self.images_in(self._mask_folder).items() if self._mask_folder else ()
+        return {name: paths for name, paths in found if maps.isdisjoint(paths)}
+
+    @cached
+    def _mask_folder(self) -> Path | None:
+        if self._is_mask_folder:
+            return self.root
         folders = {path.parent for path in self._images if path.parent.parent == self.root}
-        named = sorted(folder for folder in folders if folder.name.lower() == "structures")
-        return self.images_in(named[0]) if named else {}
+        return min((each for each in folders if each.name.lower() == "structures"), default=None)
+
+    @cached
+    def _label_maps(self) -> tuple[list[StructureFile], list[Problem]]:
+        """And the faults of those outside the masks' folder, which may not be meant for us."""
+        found: list[StructureFile] = []
+        faults: list[Problem] = []
+        for path, stem in self._images.items():
+            among_masks = path.parent == self._mask_folder
+            if among_masks or stem.lower() not in ("ct", "dose"):
+                with nullcontext() if among_masks else gathering(faults):
+                    labels = self.options.labels
+                    one = open_label_map(path, self.files, labels, is_structure=among_masks)
+                    found += [one] if one else []
+        return found, faults
+
+    @cached
+    def all_structures(self) -> Joined:
+        """Masks, or else the structure set; and beside them, label maps and segmentations."""
+        export = self.export
+        drawn = mask_loaders(self.mask_files)
+        if not drawn and export and export.structure_set:
+            export.check_anatomy()
+            drawn = export.structure_set.loaders(export.slices_mm)
+        others, faults = (list(part) for part in self._label_maps)
+        segs = {h.uid: h for h in export.scan.headers if h.modality == "SEG"} if export else {}
+        if export and segs:
+            from dosevox.io.segmentations.dicom_seg import Segmentation
+
+            for header in segs.values():
+                with gathering(faults):
+                    export.check_frame(header)
+                    others.append(Segmentation(header))
+        if export:
+            faults += [problem for kind, problem in export.scan.damage if kind == "SEG"]
+        raise_problems(() if drawn or others else faults)
+        whole = joined(drawn, others)
+        passed = [f"{Path(fault.file).name} is passed over. {fault.cause}" for fault in faults]
+        return replace(whole, notes=(*whole.notes, *passed))
 
     @property
     def series(self) -> "Series | None":
@@ -116,10 +169,7 @@ class PatientFolder:
 
     @cached
     def _structures(self) -> LazyStructures:
-        if self.mask_files or not (self.export and self.export.structure_set):
-            return LazyStructures(mask_loaders(self.mask_files), self.id)
-        self.export.check_anatomy()
-        return LazyStructures(self.export.structure_set.loaders(self.export.slices_mm), self.id)
+        return LazyStructures(self.all_structures.loaders, self.id)
 
     @cached
     def _placed_courses(self) -> tuple[Course, ...]:
@@ -146,7 +196,7 @@ class PatientFolder:
 
     def notes(self, *, dose: bool = True) -> tuple[str, ...]:
         if not (export := self.export):
-            return ()
+            return self.all_structures.notes
         present = {header.modality for header in export.scan.headers}
         replaced = {"CT": self.ct_file, "RTDOSE": self.dose_file, "RTSTRUCT": self.mask_files}
         notes = [
@@ -166,7 +216,7 @@ class PatientFolder:
             notes += export.structure_set.notes(export.slices_mm)
         if dose and not self.dose_file:
             notes += export.dose_notes()
-        return tuple(notes)
+        return (*notes, *self.all_structures.notes)
 
 
 def read_ct_series(series: "Series") -> Volume:
@@ -192,9 +242,5 @@ def _read_only_mask(name: str, paths: list[Path]) -> Structure:
 
 def _only(name: str, paths: list[Path]) -> Path:
     if len(paths) > 1:
-        raise DosevoxError(
-            f"Several files hold '{name}': {', '.join(path.name for path in paths)}.",
-            fix="Keep one of them.",
-            file=paths[0].parent,
-        )
+        held_twice(name, paths)
     return paths[0]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import xxhash
 
-from dosevox.core.errors import DosevoxError, Problem
+from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.core.gathering import gathering
 from dosevox.io.damage import reading
 from dosevox.io.images.formats import read_grid
 from dosevox.io.patient.folder import PatientFolder
@@ -116,25 +117,23 @@ def _ct(source: PatientFolder) -> Facts:
 
 
 def _structures(source: PatientFolder) -> Facts:
+    files = tuple(path for paths in source.mask_files.values() for path in paths)
+    names = tuple(source.mask_files)
+    empty: tuple[str, ...] = ()
     problems: list[Problem] = []
-    if masks := source.mask_files:
-        files = tuple(path for paths in masks.values() for path in paths)
-        yield {"structure_names": tuple(masks), "structure_files": files}
-        for path in files:
-            try:
-                read_grid(path)
-            except DosevoxError as error:
-                problems += error.problems
-    elif source.export and (chosen := source.export.structure_set):
-        drawn = dict.fromkeys(roi.name for roi in chosen.rois if roi.contours)
-        yield {
-            "structure_names": tuple(drawn),
-            "empty_structures": tuple(roi.name for roi in chosen.rois if roi.name not in drawn),
-            "structure_files": (chosen.header.path,),
-        }
-        source.export.check_anatomy()
-    if problems:
-        raise DosevoxError.listing(problems)
+    for path in files:
+        with gathering(problems):
+            read_grid(path)
+    if not names and source.export and (chosen := source.export.structure_set):
+        names = tuple(dict.fromkeys(roi.name for roi in chosen.rois if roi.contours))
+        empty = tuple(roi.name for roi in chosen.rois if roi.name not in names)
+        files = (chosen.header.path,)
+    with gathering(problems):
+        whole = source.all_structures
+        names = tuple(name for name in whole.loaders if name not in empty)
+        files += whole.files
+    yield {"structure_names": names, "empty_structures": empty, "structure_files": files}
+    raise_problems(problems)
 
 
 def _dose(source: PatientFolder) -> Facts:

@@ -12,10 +12,12 @@ from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.geometry.volume import Volume
 from dosevox.io.images import formats as images
 from dosevox.io.images.padding import without_padding
-from dosevox.io.patient.folder import PatientFolder, calculated, mask_loaders, read_ct_series
+from dosevox.io.patient.folder import PatientFolder, calculated, read_ct_series
 from dosevox.io.patient.image_doses import read_image_dose
 from dosevox.io.patient.lazy_structures import LazyStructures
 from dosevox.io.read_options import ReadOptions
+from dosevox.io.segmentations.in_folder import Loaders
+from dosevox.io.segmentations.label_maps import open_label_map
 from dosevox.structures.structure import Structure
 
 
@@ -188,7 +190,7 @@ def read_volume(path: str | PathLike[str], **options: Any) -> Volume:
 
 
 def read_structures(path: str | PathLike[str], **options: Any) -> Mapping[str, Structure]:
-    """Read structures from an RT Structure Set, a mask, a folder of masks or a patient's folder.
+    """Read structures from an RT Structure Set, a mask, a label map, a DICOM SEG or a folder.
 
     The names are spelled as in the file.
 
@@ -210,17 +212,28 @@ def read_structures(path: str | PathLike[str], **options: Any) -> Mapping[str, S
     """
     settings = ReadOptions.from_keywords(options)
     if not Path(path).is_dir():
-        if (name := images.image_stem(path)) is not None:
-            return {name: images.read_mask(path, name)}
-        from dosevox.io.dicom.single import structure_set_in
-
-        return LazyStructures(structure_set_in(Path(path)).loaders(None))
+        return LazyStructures(_structures_in_file(Path(path), settings))
     source = PatientFolder(path, settings)
-    if structures := source.structures():
-        return structures
-    if source.ct_file or source.dose_file or not (masks := source.images_in(source.root)):
+    is_patients = source.ct_file or source.dose_file or source.mask_files
+    if not (is_patients or (source.export and source.structures())):
+        source = PatientFolder(path, settings, source.files, is_mask_folder=True)
+    if not (structures := source.structures()):
         raise _lacks(path, "structures")
-    return LazyStructures(mask_loaders(masks))
+    return structures
+
+
+def _structures_in_file(path: Path, options: ReadOptions) -> Loaders:
+    if (name := images.image_stem(path)) is None:
+        from dosevox.io.dicom.single import segmentation_in, structure_set_in
+        from dosevox.io.segmentations.dicom_seg import Segmentation
+
+        header = segmentation_in(path)
+        return Segmentation(header).loaders() if header else structure_set_in(path).loaders(None)
+    beside = sorted(path.parent.glob("*"))
+    if labels := open_label_map(path, beside, options.labels, is_structure=True):
+        return labels.loaders()
+    mask = images.read_mask(path, name)
+    return {name: lambda: mask}
 
 
 @contextmanager

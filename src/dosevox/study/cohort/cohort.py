@@ -128,7 +128,7 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
             patient,
             folder,
             replace(shared, chosen=answers.structures, swapped=side != settings.mirror_to),
-            read_options(study.dose, answers),
+            read_options(study.dose, answers, study.labels),
             study.dose,
             answers.fractions or fractions.get(patient) or study.dose.fractions,
         )

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from dosevox.io.patient.folder import PatientFolder
     from dosevox.study.review.patient_summary import Facts
 
-_ANATOMY_OPTIONS = ("series", "structure_set", "ignore_frame_of_reference")
+_ANATOMY_OPTIONS = ("series", "structure_set", "labels", "ignore_frame_of_reference")
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,7 @@ def no_dose(folder: Path) -> DosevoxError:
 def reading_rules(study: Study) -> dict[str, Any]:
     """What it takes to read another hospital's patient as this study would, as JSON values."""
     return {
-        **study.model_dump(mode="json", include={"structures", "derived"}),
+        **study.model_dump(mode="json", include={"structures", "derived", "labels"}),
         "named": list(study.named_structures),
         "dose": study.dose.model_dump(mode="json", include={"quantity", "alpha_beta_gy"}),
         "mirror_to": study.cohort.mirror_to if study.cohort.side_column else None,
@@ -209,6 +209,5 @@ def patient_source(
         tuple(rules["named"]),
         swapped=rules["mirror_to"] not in (None, true_side),
     )
-    return PatientSource(
-        patient, Path(folder), naming, read_options(dose, own), dose, own.fractions
-    )
+    reading = read_options(dose, own, rules.get("labels", {}))
+    return PatientSource(patient, Path(folder), naming, reading, dose, own.fractions)

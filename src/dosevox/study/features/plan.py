@@ -67,7 +67,7 @@ def plan_features(
     chosen = validated(DoseSettings, dose)
     if chosen.fractions_column:
         raise DosevoxError("fractions_column needs a table.", fix="Give a study file.")
-    options = read_options(chosen, PatientSettings())
+    options = read_options(chosen, PatientSettings(), {})
     sources = {
         name: PatientSource(
             name, path, options=options, dose_settings=chosen, fractions=chosen.fractions

@@ -213,9 +213,11 @@ class FeatureSettings(Section):
         return tuple(dict.fromkeys((*pet, *(self.radiomics.structures if self.radiomics else ()))))
 
 
-def read_options(dose: DoseSettings, patient: PatientSettings) -> ReadOptions:
+def read_options(
+    dose: DoseSettings, patient: PatientSettings, labels: dict[str, str]
+) -> ReadOptions:
     """The cohort's options, overridden by the patient's."""
-    shared = dose.read_keywords
+    shared = dose.read_keywords | {"labels": labels}
     if patient.plans:
         shared.pop("sum_plans", None)
     return ReadOptions(**(shared | patient.read_keywords))

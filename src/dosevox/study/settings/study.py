@@ -51,6 +51,8 @@ class Study(Section):
     outcome: OutcomeSettings
     outcomes: dict[str, OutcomeSettings] = Field(default_factory=dict)
     structures: dict[str, Names] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default_factory=dict)
+    """By value, the names in label maps whose headers state none: 1 = "heart"."""
     derived: dict[str, DerivedStructure] = Field(default_factory=dict)
     dose: DoseSettings = Field(default_factory=DoseSettings)
     patients: dict[str, PatientSettings] = Field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Files that hold many structures as voxels: label maps and DICOM segmentations."""
