@@ -126,7 +126,7 @@ class PatientFolder:
         if not drawn and export and export.structure_set:
             export.check_anatomy()
             drawn = export.structure_set.loaders(export.slices_mm)
-        others, faults = (list(part) for part in self._label_maps)
+        others, faults = list(self._label_maps[0]), list(self._label_maps[1])
         segs = {h.uid: h for h in export.scan.headers if h.modality == "SEG"} if export else {}
         if export and segs:
             from dosevox.io.segmentations.dicom_seg import Segmentation
@@ -183,9 +183,10 @@ class PatientFolder:
             return ()
         placed = placed or len({one.source.frame for one in export.deliveries}) > 1
         others = [export.own_series(one) if placed else None for one in export.deliveries]
+        cts = [read_ct_series(other) if other else None for other in others]
         courses = [
-            Course(one.read(), one.fractions, one.source.label, other and read_ct_series(other))
-            for one, other in zip(export.deliveries, others, strict=True)
+            Course(one.read(), one.fractions, one.source.label, ct)
+            for one, ct in zip(export.deliveries, cts, strict=True)
         ]
         return calculated(courses, self.root)
 
