@@ -31,6 +31,7 @@ class Fit(TypedDict):
 
     known_share: float
     mean_gy: float
+    d90_gy: float
     best_gy: float
     aim: float
     evenness: float
@@ -60,13 +61,14 @@ class Placement:
             doses = doses[~(unreached & (_nearest(self._ct, points) < _AIR_HU))]
         known = np.sort(doses[~np.isnan(doses)]).astype(np.float64)
         if not len(known):
-            return Fit(known_share=0, mean_gy=0, best_gy=self.level_gy, aim=0, evenness=0, spill=0)
+            return Fit(known_share=0, mean_gy=0, d90_gy=0, best_gy=0, aim=0, evenness=0, spill=0)
         volume_cc = float(blocks.volumes_cc.sum()) * len(known) / len(points)
         best, low, high = self._hottest(volume_cc), *known[[len(known) // 10, -len(known) // 10]]
         hotter = len(self._rising) - np.searchsorted(self._rising, np.float32(low))
         return Fit(
             known_share=len(known) / len(doses),
             mean_gy=float(known.mean()),
+            d90_gy=float(low),
             best_gy=best,
             aim=float(np.minimum(known / best, 1).mean()),
             evenness=float(low / high) if high > 0 else 0.0,

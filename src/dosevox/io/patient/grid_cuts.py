@@ -5,6 +5,7 @@ had faded before the grid's end, that is close to the truth. Where the grid cut 
 not, and the dose there is unknown.
 """
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -27,6 +28,8 @@ _DEPTH_MM, _SAME_OUTLINE = 12.0, 0.75
 _SOLID_DEPTHS, _SOLID_SHARE = 4, 0.4
 # Resampling blends a cut's last planes with the zeros. They then hold less than the next ones.
 _BLENDED_MM, _MOST_BLENDED, _WHOLE_PLANE = 3.0, 4, 0.8
+# A tilted cut is sought along lines this far apart, and next to none may have dose beyond it.
+_LINES_APART_MM, _FEWEST_LINES, _LINES_BEYOND, _TRIPLES = 12.0, 20, 0.005, 100
 _DIRECTIONS = (("right", "left"), ("front", "back"), ("lower", "upper"))
 
 
@@ -35,25 +38,21 @@ def without_uncalculated(course: Course) -> Course:
     values, grid = course.dose.array, course.dose.grid
     peak = float(np.fmax.reduce(values, axis=None, initial=0))
     substantial = min(_SUBSTANTIAL_SHARE * peak, _SUBSTANTIAL_GY)
-    dosed = values > _TRACE * substantial
-    if (box := bounding_box(dosed)) is None:
+    if (box := bounding_box(values > _TRACE * substantial)) is None:
         return course
     cuts = []
-    for axis in range(3):
-        for step in (1, -1):
-            inside, stored = _planes(values[box], axis, step), _planes(values, axis, step)
-            padding = box[axis].start if step > 0 else len(stored) - box[axis].stop
-            if not padding or not (inside[: _MOST_BLENDED + 1] >= substantial).any():
-                continue
-            if np.isnan(stored[padding - 1]).all():
-                continue
-            if (blended := _cut_at(inside, grid, axis, substantial)) is not None:
-                cuts.append((axis, step, padding + blended))
+    for axis, step in itertools.product(range(3), (1, -1)):
+        count = _straight_cut(course.dose, box, axis, step, substantial)
+        if count is None:
+            count = _tilted_cut(course.dose, axis, step, substantial)
+        if count is not None:
+            cuts.append((axis, step, count))
     if not cuts:
         return course
     known = values.copy()
     for axis, step, count in cuts:
-        _planes(known, axis, step)[:count] = np.nan
+        planes = _planes(known, axis, step)
+        np.copyto(planes, np.nan, where=np.arange(len(planes))[:, None, None] < count)
     ends = " and ".join(_end_name(grid, axis, step) for axis, step, _ in cuts)
     note = (
         f"The calculation grid cuts through the dose at its {ends} end{'s' * (len(cuts) > 1)}, so "
@@ -65,6 +64,65 @@ def without_uncalculated(course: Course) -> Course:
 def _planes(values: Array, axis: int, step: int) -> Array:
     """A view of the planes across an axis, from one end inwards."""
     return np.moveaxis(values, axis, 0)[::step]
+
+
+def _straight_cut(
+    dose: Volume, box: tuple[slice, ...], axis: int, step: int, substantial: float
+) -> int | Array | None:
+    """How many planes lie beyond a cut across this end of the axis, if there is one."""
+    inside, stored = _planes(dose.array[box], axis, step), _planes(dose.array, axis, step)
+    padding = box[axis].start if step > 0 else len(stored) - box[axis].stop
+    if not padding or not (inside[: _MOST_BLENDED + 1] >= substantial).any():
+        return None
+    if np.isnan(stored[padding - 1]).all():
+        return None
+    blended = _cut_at(inside, dose.grid, axis, substantial)
+    return None if blended is None else padding + blended
+
+
+def _tilted_cut(dose: Volume, axis: int, step: int, substantial: float) -> Array | None:
+    """The same for each line of voxels, where the dose was resampled from a rotated grid."""
+    strides = np.maximum(np.rint(_LINES_APART_MM / dose.grid.spacing_mm).astype(int), 1)
+    strides[axis] = 1
+    thin = tuple(slice(None, None, stride) for stride in strides.tolist())
+    planes, grid = np.ascontiguousarray(_planes(dose.array[thin], axis, step)), dose.grid.crop(thin)
+    dosed = planes > _TRACE * substantial
+    starts = dosed.argmax(axis=0)
+    rows, columns = np.nonzero(starts)
+    places, depths = np.column_stack([rows, columns, np.ones(len(rows))]), starts[rows, columns]
+    inner = planes[np.minimum(depths + 1, len(planes) - 1), rows, columns]
+    steep = (inner >= substantial) & ~np.isnan(planes[depths - 1, rows, columns])
+    if (plane := _flat_part(places[steep], depths[steep])) is None:
+        return None
+    lines = np.indices(starts.shape)
+    surface = np.tensordot(plane[:2], lines, 1) + plane[2]
+    is_last = np.mean((starts < surface - 1.5)[dosed.any(axis=0)]) < _LINES_BEYOND
+    if not is_last or np.ptp(places[steep] @ plane) < 1:
+        return None
+    levels = np.rint(surface + 0.5).astype(int) + np.arange(len(planes))[:, None, None]
+    upright = np.take_along_axis(planes, levels.clip(0, len(planes) - 1), axis=0)
+    reach = int(len(planes) - np.median(depths[steep]))
+    if (blended := _cut_at(upright[:reach], grid, axis, substantial)) is None:
+        return None
+    whole = np.indices(np.delete(dose.grid.shape, axis).tolist())
+    surface = np.tensordot(plane[:2] / np.delete(strides, axis), whole, 1) + plane[2]
+    return np.rint(surface + 0.5).astype(int) + blended
+
+
+def _flat_part(places: Array, depths: Array) -> Array | None:
+    """The plane that most of a surface's points lie in, from those through random triples."""
+    if len(depths) < _FEWEST_LINES:
+        return None
+    triples = np.random.default_rng(0).integers(len(depths), size=(_TRIPLES, 3))
+    triples = triples[np.abs(np.linalg.det(places[triples])) > 0.5]
+    planes = np.linalg.solve(places[triples], depths[triples, None])[..., 0]
+    if not len(planes):
+        return None
+    plane = planes[(np.abs(planes @ places.T - depths) < 0.75).sum(axis=1).argmax()]
+    for _ in range(2):
+        near = np.abs(places @ plane - depths) < 0.75
+        plane = np.linalg.lstsq(places[near], depths[near])[0]
+    return plane if near.sum() >= _FEWEST_LINES else None
 
 
 def _cut_at(planes: Array, grid: Grid, axis: int, substantial: float) -> int | None:

@@ -27,6 +27,7 @@ _TIMES_LOWER, _TIMES_HIGHER, _RADICAL_GY = 9.5, 5.0, 120.0
 # second limit holds where the dose's edge also runs through it, and the third for a peaked dose.
 _FAR_AIM, _EDGE_AIM, _PEAKED_AIM = 0.55, 0.92, 0.65
 _UNEVEN, _SPILLS = 0.8, 1.6
+_STEEP_AIM, _STEEP = 0.95, 0.5  # A target that is hit, yet whose D10% is twice its D90%.
 _LEAST_KNOWN_SHARE = 0.02
 _STRAY_SHARE = 0.1
 _USUALLY = 0.75
@@ -59,7 +60,10 @@ def dose_doubts(facts: Mapping[str, "Facts"], census: Census) -> Iterator[Proble
 
 
 def _is_peaked(own: "Facts") -> bool:
-    return (own["max_dose_gy"] or 0) > _PEAKED * own["level_gy"]
+    """Whether the dose rises far above its prescription, even if an export has capped it."""
+    fits = [s["fit"] for n, s in (own["structures"] or {}).items() if target_rank(n) is not None]
+    is_steep = any(f and f["aim"] > _STEEP_AIM and f["evenness"] < _STEEP for f in fits)
+    return is_steep or (own["max_dose_gy"] or 0) > _PEAKED * own["level_gy"]
 
 
 def _usual_level(facts: Mapping[str, "Facts"], peaked: bool) -> float | None:
@@ -69,7 +73,7 @@ def _usual_level(facts: Mapping[str, "Facts"], peaked: bool) -> float | None:
 
 def _odd_scale(own: "Facts", usual: float | None) -> str:
     peak, level, fractions = own["max_dose_gy"] or 0, own["level_gy"], own["stated_fractions"]
-    found = f"The maximum dose is {peak:,.1f} Gy" if peak >= 1 else f"The maximum is {peak:.2g} Gy"
+    found = f"The maximum dose is {peak:,.{1 if peak >= 0.5 else 3}f} Gy"
     explained = fractions and peak >= max(_LOWEST_EXPLAINED_GY, _LOWEST_FRACTION_GY * fractions)
     if peak < _LOWEST_COURSE_GY and not explained:
         return f"{found}, too little for a course: it may be one fraction, or in another unit."
@@ -105,8 +109,8 @@ def _miss(name: str, fit: "Fit") -> str:
     if fit["known_share"] < _LEAST_KNOWN_SHARE:
         return f"The dose misses its target: '{name}' lies beyond where it was calculated."
     return (
-        f"The dose misses its target: '{name}' gets a mean of {fit['mean_gy']:.3g} Gy, while an "
-        f"equal volume elsewhere gets {fit['best_gy']:.3g} Gy or more."
+        f"The dose misses its target: '{name}' gets a mean of {fit['mean_gy']:.3g} Gy and a D90% "
+        f"of {fit['d90_gy']:.3g} Gy, while as large a volume gets {fit['best_gy']:.3g} Gy or more."
     )
 
 
