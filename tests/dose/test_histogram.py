@@ -187,3 +187,17 @@ def test_mean_doses_match_eclipse(public_data):
         assert dv.dvh(patient.dose, patient.structures[name]).metric("Dmean") == pytest.approx(
             mean, 0.005
         )
+
+
+@pytest.mark.parametrize("hot_gy", [300, 25_000, 3e6])
+@pytest.mark.parametrize("scale", [1e-3, 1, 100])
+def test_accuracy_does_not_depend_on_the_scale_or_on_a_hot_voxel(hot_gy, scale):
+    grid = dv.Grid.aligned((41, 41, 41), 1)
+    values = np.broadcast_to(5 + 0.1 * np.arange(41.0), grid.shape).copy()
+    values[20, 20, 20] = hot_gy
+    box = dv.Volume(np.ones((1, 1, 1), bool), dv.Grid.aligned((1, 1, 1), 20, 20))
+    dose = dv.Volume((scale * values).astype(np.float32), grid)
+    histogram = dv.dvh(dose, dv.Structure.from_mask(box))
+    found = [histogram.metric(name) / scale for name in ("D98%", "D50%", "Dmean")]
+    assert found == pytest.approx([6.04, 7, 7 + (hot_gy - 7) / 8000], rel=3e-3)
+    assert histogram.volumes_cc.sum() == pytest.approx(8)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -47,7 +47,7 @@ class DoseQuantity:
         converted = values * (1 + values / (checked_fractions(fractions, self.label) * ratio))
         if self.kind == "eqd2":
             converted /= 1 + 2 / ratio
-        result: Any = Volume(converted, dose.grid) if isinstance(dose, Volume) else converted
+        result: Any = replace(dose, array=converted) if isinstance(dose, Volume) else converted
         return result
 
 

@@ -254,6 +254,13 @@ def dvh(
             f"{type(structure).__name__}.",
             fix="Check that there is a dose. Structure.from_mask makes a structure of a mask.",
         )
+    if len({dose.frame_uid, structure.frame_uid} - {""}) > 1:
+        raise DosevoxError(
+            f"The frame of reference differs between the dose and '{structure.name}', so their "
+            "coordinates may not agree.",
+            fix="Use the files that belong together. If an anonymiser only changed the UIDs, read "
+            "the dose with ignore_frame_of_reference=True.",
+        )
     histogram = _histogram(
         sample_dose(dose, structure), structure.volume_cc, structure.name, quantity
     )

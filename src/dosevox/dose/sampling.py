@@ -116,8 +116,9 @@ def _binned(
 
 def _needed_width(doses: Array, volumes: Array) -> float:
     """Bins that resolve the structure's low doses, short of chasing those that are next to none."""
-    low, median = np.percentile(doses, [2, 50], weights=volumes, method="inverted_cdf")
-    return float(max(low / 500, min(median / 200, 0.011), 1.1e-3))
+    low, median, high = np.percentile(doses, [2, 50, 98], weights=volumes, method="inverted_cdf")
+    width = max(low / 500, min(median / 200, 0.011), min(high / 2000, 0.0011))
+    return float(width) if width > 0 else math.inf
 
 
 def check_finite(doses: Array) -> None:

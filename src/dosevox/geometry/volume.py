@@ -17,6 +17,7 @@ class Volume:
 
     array: Array
     grid: Grid
+    frame_uid: str = ""  # The DICOM frame of reference of a dose, where that is known.
 
     def __post_init__(self) -> None:
         if self.array.shape != self.grid.shape:

@@ -47,13 +47,13 @@ def sparsely_drawn(heights: Mapping[str, Array], slices: Array | None) -> list[s
     if len(stack) < 2:
         return []
     pitch = _usual(np.diff(stack))
-    return [
-        name
-        for name, own in planes.items()
-        if len(own) > 2
-        and _usual(np.diff(own)) > _SKIP * pitch
-        and _usual(np.diff(slab_limits(own, slices, [fullest])).ravel()) > _SKIP * pitch
-    ]
+    names = []
+    for name, own in planes.items():
+        if len(own) > 2 and (skips := np.diff(own) > _SKIP * pitch).any():
+            limits = slab_limits(own, slices, [fullest])
+            is_filled = limits[1:, 0] - limits[:-1, 1] < 2 * SAME_PLANE_MM
+            names += [name] if np.mean(skips & is_filled) >= 0.5 else []
+    return names
 
 
 def _usual(gaps: Array) -> float:

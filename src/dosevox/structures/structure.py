@@ -1,5 +1,6 @@
 """A delineated part of a patient, independent of any grid."""
 
+import copy
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -16,6 +17,7 @@ class Structure(ABC):
     """An organ or target, which can say how much of each voxel of any grid it fills."""
 
     name: str
+    frame_uid: str = ""  # The DICOM frame of reference, where that is known.
 
     @property
     @abstractmethod
@@ -51,25 +53,25 @@ class Structure(ABC):
         """What lies in this structure or in any of the others."""
         from dosevox.structures.set_operations import combine
 
-        return combine("union", (self, *others), name)
+        return in_frame(combine("union", (self, *others), name), self.frame_uid)
 
     def intersection(self, *others: "Structure", name: str = "") -> "Structure":
         """What lies in this structure and in all of the others."""
         from dosevox.structures.set_operations import combine
 
-        return combine("intersection", (self, *others), name)
+        return in_frame(combine("intersection", (self, *others), name), self.frame_uid)
 
     def difference(self, *others: "Structure", name: str = "") -> "Structure":
         """What lies in this structure and in none of the others."""
         from dosevox.structures.set_operations import combine
 
-        return combine("difference", (self, *others), name)
+        return in_frame(combine("difference", (self, *others), name), self.frame_uid)
 
     def expand(self, margin_mm: float, *, name: str = "") -> "Structure":
         """All that lies within a distance of this structure. A negative margin shrinks it."""
         from dosevox.structures.margins import with_margin
 
-        return with_margin(self, margin_mm, name)
+        return in_frame(with_margin(self, margin_mm, name), self.frame_uid)
 
     @staticmethod
     def from_mask(mask: Volume, *, name: str = "") -> "Structure":
@@ -78,6 +80,13 @@ class Structure(ABC):
 
     def __repr__(self) -> str:
         return f"Structure({self.name!r}, {self.volume_cc:.4g} cc)"
+
+
+def in_frame(structure: Structure, frame_uid: str) -> Structure:
+    """The same structure, known to lie in this DICOM frame of reference."""
+    placed = copy.copy(structure)
+    vars(placed)["frame_uid"] = frame_uid
+    return placed
 
 
 class BlockStructure(Structure):

@@ -83,3 +83,25 @@ def test_the_command_predicts_for_another_cohort(finished, command, tmp_path):
     command("model", "predict", model, "--patients", tmp_path / "patients", "--out", out)
     risks = pd.read_csv(out)
     assert risks.ntcp.corr(pd.Series(other.planted_dose_gy), method="spearman") > 0.8
+
+
+def test_a_new_patients_blunder_gets_no_prediction_unless_kept(finished, tmp_path):
+    changes = {
+        "sound": lambda a: a,
+        "zero": lambda a: a * 0,
+        "one_fraction": lambda a: a / 30,
+        "cut": lambda a: a * (np.arange(a.shape[2]) < a.shape[2] / 4),
+        "shifted": lambda a: np.roll(a, 4, axis=0),
+        "kept": lambda a: np.roll(a, 4, axis=1),
+    }
+    dose = dv.read_dose(finished.patient("P001"))
+    for name, change in changes.items():
+        folder = shutil.copytree(finished.patient("P001"), tmp_path / name)
+        dv.Volume(change(dose.array).astype(np.float32), dose.grid).save(folder / "dose.nii.gz")
+    model = finished.results / "models/tfce.json"
+    found = dv.predict_patients(model, patients=tmp_path, keep=["kept"], n_jobs=1)
+    found = found.set_index("patient_id")
+    assert sorted(found.ntcp.dropna().index) == ["kept", "sound"]
+    reasons = {"zero": "zero", "one_fraction": "one fraction", "cut": "beyond", "kept": "Kept"}
+    for name, words in (reasons | {"shifted": "misses its target"}).items():
+        assert words in found.remark[name]

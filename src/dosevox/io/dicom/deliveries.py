@@ -1,7 +1,7 @@
 """From the doses in an export and the user's answers to what the patient received."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dosevox.clinical.course import sum_doses
 from dosevox.core.errors import DosevoxError
@@ -21,13 +21,15 @@ class Delivery:
     factors: tuple[float, ...]
     fractions: float | None
     repeats: float = 1.0  # Of the factors, what takes a brachytherapy fraction to the course.
+    frame_uid: str = ""  # Empty if the user vouches for the coordinates.
 
     def read(self) -> Volume:
         pairs = list(zip(self.doses, self.factors, strict=True))
         # A dose of zero throughout must not make the sum unknown beyond its own grid.
         real = [pair for pair in pairs if len(pairs) > 1 and not pair[0].is_zero] or pairs[:1]
         with reading(self.doses[0].header.path):
-            return sum_doses([dose.read(factor) for dose, factor in real])
+            total = sum_doses([dose.read(factor) for dose, factor in real])
+        return replace(total, frame_uid=self.frame_uid)
 
 
 def choose_plans(found: Sequence[PlanDose], options: ReadOptions) -> list[PlanDose]:
@@ -61,6 +63,7 @@ def plan_deliveries(chosen: Sequence[PlanDose], options: ReadOptions) -> list[De
     deliveries = []
     for source in chosen:
         parts = source.parts(options.plans)
+        frame = "" if options.ignore_frame_of_reference else source.frame
         given = delivered.get(source)
         if given is not None and (len(parts) > 1 or not (parts[0][1] or source in weights)):
             raise DosevoxError(
@@ -79,7 +82,7 @@ def plan_deliveries(chosen: Sequence[PlanDose], options: ReadOptions) -> list[De
             repeats = _brachy_repeats(source, doses, options.dose_scale) if weight else 1.0
             factors = tuple(weight * repeats * d.gy_per_value(options.dose_scale) for d in doses)
             if weight and given != 0:
-                deliveries.append(Delivery(source, doses, factors, fractions, repeats))
+                deliveries.append(Delivery(source, doses, factors, fractions, repeats, frame))
     if chosen and not deliveries:
         raise DosevoxError("Every plan has a weight of 0.", fix="Give the delivered fractions.")
     return deliveries

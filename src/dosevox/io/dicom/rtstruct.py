@@ -19,7 +19,7 @@ from dosevox.io.dicom.contour_data import read_contours
 from dosevox.io.dicom.header import Header
 from dosevox.io.dicom.plans import referenced_uids
 from dosevox.structures.slabs import sparsely_drawn
-from dosevox.structures.structure import Structure
+from dosevox.structures.structure import Structure, in_frame
 
 _SERIES = (
     "ReferencedFrameOfReferenceSequence",
@@ -130,9 +130,10 @@ class StructureSet:
         with reading(path):
             drawn = [roi for roi in self.rois if roi.contours]
             others = list(self._starts.values()) if slices_mm is None else []
+        frame = next(iter(self.frames)) if len(self.frames) == 1 else ""
         for name in dict.fromkeys(roi.name for roi in self.rois):
             named = [roi for roi in drawn if roi.name == name]
-            loaders[name] = partial(_build, name, named, slices_mm, others, path)
+            loaders[name] = partial(_build, name, named, slices_mm, others, path, frame)
         return dict(loaders)
 
     def notes(self, slices_mm: Array | None) -> Iterator[str]:
@@ -172,7 +173,12 @@ def _closed_contours(header: Header) -> dict[float, list[tuple[bytes, int]]]:
 
 
 def _build(
-    name: str, rois: list[Roi], slices_mm: Array | None, others_mm: list[Array], path: Path
+    name: str,
+    rois: list[Roi],
+    slices_mm: Array | None,
+    others_mm: list[Array],
+    path: Path,
+    frame: str,
 ) -> Structure:
     from dosevox.structures.contours import ContourStructure
 
@@ -188,9 +194,10 @@ def _build(
             loops = rois[0].loops() if rois else []
         except DosevoxError as error:
             raise _broken(name, "its ContourData holds what is not a number") from error
-        return ContourStructure.from_loops(
+        built = ContourStructure.from_loops(
             loops, name=name, slices_mm=slices_mm, others_mm=others_mm
         )
+    return in_frame(built, frame)
 
 
 def _broken(name: str, fault: str) -> DosevoxError:

@@ -58,7 +58,8 @@ def without_uncalculated(course: Course) -> Course:
         f"The calculation grid cuts through the dose at its {ends} end{'s' * (len(cuts) > 1)}, so "
         "the zeros stored beyond count as unknown."
     )
-    return replace(course, dose=Volume(known, grid), notes=(*course.notes, note), is_cut=True)
+    dose = replace(course.dose, array=known)
+    return replace(course, dose=dose, notes=(*course.notes, note), is_cut=True)
 
 
 def _planes(values: Array, axis: int, step: int) -> Array:

@@ -27,7 +27,7 @@ _TIMES_LOWER, _TIMES_HIGHER, _RADICAL_GY = 9.5, 5.0, 120.0
 # second limit holds where the dose's edge also runs through it, and the third for a peaked dose.
 _FAR_AIM, _EDGE_AIM, _PEAKED_AIM = 0.55, 0.92, 0.65
 _UNEVEN, _SPILLS = 0.8, 1.6
-_STEEP_AIM, _STEEP = 0.95, 0.5  # A target that is hit, yet whose D10% is twice its D90%.
+_STEEP_AIM, _STEEP = 0.95, 0.6  # The aim and evenness of a target around sources.
 _LEAST_KNOWN_SHARE = 0.02
 _STRAY_SHARE = 0.1
 _USUALLY = 0.75
