@@ -84,7 +84,8 @@ def test_sound_plans_pass_with_or_without_a_target(chests, plan):
 
 
 def test_an_implant_whose_export_is_capped_passes(chests):
-    chests.write(np.minimum(100 * (25 / np.maximum(chests.radius, 1)) ** 2, 240))
+    edge_mm = chests.radius[dv.read_structures(chests.folder)["ptv"].mask(chests.dose.grid)].max()
+    chests.write(np.minimum(100 * (edge_mm / np.maximum(chests.radius, 1)) ** 2, 240))
     assert not chests.stopped()
 
 
