@@ -72,8 +72,10 @@ def run_r(table, splits, penalties):
 def compare(patients, candidates, ours, theirs):
     table = dvh_like(patients, candidates)
     splits = draw(table.y.to_numpy(), ours)
-    seconds, found = timed(partial(develop, table, bootstraps=splits))
-    steps = [Impute(), Standardise(), ElasticNet(stop_early=False)]
+    seconds, found = timed(
+        partial(develop, table, bootstraps=splits, selection="elastic_net_firth")
+    )
+    steps = [Impute(), Standardise(), ElasticNet(stop_early=False, refit=True)]
     whole = develop(table, bootstraps=splits[: ours // 5], selection=steps).bootstrap.selected
     row = {
         "patients × candidates": f"{patients:,} × {candidates:,}",

@@ -48,7 +48,7 @@ def cohort(patients=165, features=1130, *, effect=1.0, alike=5, seed=0):
 
 
 def ours(table, **options):
-    options = {"bootstraps": 0, "n_jobs": 1} | options
+    options = {"bootstraps": 0, "repeats": 1, "n_jobs": 1} | options
     names = table.columns[:-1]
     return dv.develop_model(
         table, outcome="dead", candidates=names, selection="radiomics", **options

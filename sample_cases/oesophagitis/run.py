@@ -53,6 +53,7 @@ found = dv.develop_model(
     outcome="grade",
     event_from=3,
     candidates=candidates,
+    selection="elastic_net_firth",
     endpoint="SYNTHETIC oesophagitis of grade 3 or more",
 )
 found.model.save(folder / "model.json")

@@ -45,6 +45,7 @@ from .ntcp.external.validation import validate_model as validate_model
 from .ntcp.fitting.stated import fit_cox as fit_cox
 from .ntcp.fitting.stated import fit_linear as fit_linear
 from .ntcp.fitting.stated import fit_logistic as fit_logistic
+from .ntcp.fitting.stated import fit_ordinal as fit_ordinal
 from .ntcp.metrics.evaluation import Evaluation as Evaluation
 from .ntcp.metrics.evaluation import Indices as Indices
 from .ntcp.metrics.evaluation import evaluate as evaluate
@@ -58,6 +59,7 @@ from .ntcp.models.lkb import LkbModel as LkbModel
 from .ntcp.models.model import LinearModel as LinearModel
 from .ntcp.models.model import LogisticModel as LogisticModel
 from .ntcp.models.model import RegressionModel as RegressionModel
+from .ntcp.models.ordinal import OrdinalModel as OrdinalModel
 from .ntcp.pipeline import Step as Step
 from .ntcp.resampling.bootstrap import Estimate as Estimate
 from .ntcp.resampling.cross_validation import CrossValidation as CrossValidation

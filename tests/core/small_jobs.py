@@ -6,11 +6,11 @@ import dosevox as dv
 from dosevox.geometry.distance import distance_map
 from dosevox.geometry.resampling import values_at
 from dosevox.inference.phantom import lung_cohort
-from dosevox.ntcp.elastic_net import elastic_net_path
 from dosevox.ntcp.selection import boosting, forward
 from dosevox.registration.kernels import demons, jacobians, mapping, pyramid
 from dosevox.registration.prepare import contrast, scans
 from dosevox.regression.penalised import feature_rows
+from dosevox.regression.penalty_path import elastic_net_path
 from dosevox.structures.rasteriser import block_coverage
 from dosevox.structures.scanlines import fill_plane
 

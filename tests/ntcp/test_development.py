@@ -36,7 +36,7 @@ def test_nested_bootstrap_matches_r(reference):
     r = json.loads((reference / "dvh105_missing.json").read_text())
     drawn = pd.read_csv(reference / "dvh105_resamples.csv").groupby("resample")
     splits = [Split(rows.row0.to_numpy(), rows.foldid.to_numpy()) for _, rows in drawn]
-    steps = [Impute(), Standardise(), ElasticNet(penalties=40, stop_early=False)]
+    steps = [Impute(), Standardise(), ElasticNet(penalties=40, stop_early=False, refit=True)]
     names = r["predictors"]
     found = develop(
         table, candidates=names, selection=steps, bootstraps=splits, inner_folds=table.foldid

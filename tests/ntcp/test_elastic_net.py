@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from dosevox.ntcp.elastic_net import elastic_net_path
+from dosevox.regression.penalty_path import elastic_net_path
 
 
 @pytest.mark.parametrize("name", ["birthwt", "dvh105"])

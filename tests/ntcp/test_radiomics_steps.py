@@ -125,6 +125,8 @@ def test_on_noise_the_validated_auc_averages_one_half(rng):
             lambda *_, whole=whole: whole, dv.radiomics_steps(combat=True), Logistic()
         )
         aucs.append(
-            cross_validate(learner, whole.outcome, stratified_folds(y, seed=seed), seed=seed).score
+            cross_validate(
+                learner, Logistic(), whole.outcome, stratified_folds(y, seed=seed), seed=seed
+            ).score
         )
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.035)

@@ -80,7 +80,9 @@ def test_forward_selection_matches_a_plain_one_by_score_tests(seed):
         chosen.append(max(set(range(7)) - set(chosen), key=score))
         slopes = logistic_regression(x[rows][:, chosen], y[rows]).coefficients[1:]
         aucs.append(auc(y[weights == 0], x[weights == 0][:, chosen] @ slopes))
-    entered, found = _forward(feature_rows(x), y, weights[None].astype(float), 3)
+    entered, found = _forward(
+        feature_rows(x), y, weights[None].astype(float), 3, np.zeros(x.shape[1] + 1, bool)
+    )
     assert entered[0].tolist() == chosen
     assert found[0] == pytest.approx(aucs, abs=1e-3)
 

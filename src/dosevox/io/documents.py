@@ -10,7 +10,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.io.files import write_text
 from dosevox.io.json_values import plain
 
-MODEL_FORMAT, MODEL_VERSION = "dosevox-model", 1
+MODEL_FORMAT, MODEL_VERSION = "dosevox-model", 2
 INTACT = "Get an unchanged copy of the file, or correct it."
 
 

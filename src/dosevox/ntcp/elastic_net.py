@@ -1,161 +1,18 @@
-"""Selection by the logistic elastic net, with glmnet's penalty, scaling and cross-validation."""
+"""The elastic net as a step, for a binary outcome or ordered grades."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.jit import REORDER, kernel
 from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.resampling.folds import stratified_folds
-from dosevox.regression.penalised import add_multiple, descend, feature_rows
-
-_GRID = 100
-_FOLD_TOLERANCE, _TOLERANCE = 1e-7, 1e-11
-_LEAST_RISK = 1e-5
-# The error has clearly turned up once it is a standard error above its least a few steps on, or is
-# above it at all many steps on: large cohorts' curves are smooth, and rise slowly.
-_FEW_STEPS, _MANY_STEPS = 8, 25
-
-
-@dataclass(frozen=True, eq=False)
-class PenaltyPath:
-    """The cross-validated deviance along the penalties, and the fits on all rows.
-
-    ``coefficients`` has a row per penalty, intercept first, in the columns' own units.
-    """
-
-    penalties: Array
-    deviance: Array
-    deviance_se: Array
-    coefficients: Array
-
-    @property
-    def best(self) -> int:
-        return int(self.deviance.argmin())
-
-    @property
-    def within_one_se(self) -> int:
-        """The strongest penalty whose deviance is within a standard error of the least."""
-        return int(np.argmax(self.deviance <= (self.deviance + self.deviance_se)[self.best]))
-
-
-def elastic_net_path(
-    x: Array,
-    y: Array,
-    folds: ArrayLike,
-    *,
-    copies: Array | None = None,
-    alpha: float = 0.5,
-    penalties: int = _GRID,
-    stop_early: bool = True,
-) -> PenaltyPath:
-    """Fit and cross-validate along the first ``penalties`` of glmnet's grid.
-
-    ``copies`` says how many times each row counts. Columns must be complete and vary.
-    """
-    counts = np.ones(len(y)) if copies is None else copies.astype(float)
-    labels = np.unique(np.asarray(folds), return_inverse=True)[1]
-    # One row of weights per fold, and a last one for the fit on all rows.
-    weights = counts * (labels != np.arange(labels.max() + 2)[:, None])
-    weights /= weights.sum(axis=1, keepdims=True)
-    if (weights @ y).min() == 0 or (weights @ (1 - y)).min() == 0:
-        raise DosevoxError(
-            "The elastic net's cross-validation needs two patients with the event and two without."
-        )
-    mean = weights[-1] @ x
-    scale = np.sqrt(weights[-1] @ (x - mean) ** 2)
-    z = (x - mean) / scale
-    spreads = np.sqrt(np.maximum(weights @ z**2 - (weights @ z) ** 2, 0))
-    strongest = np.abs((weights[-1] * (y - weights[-1] @ y)) @ z).max() / alpha
-    ratio = 1e-4 if counts.sum() >= x.shape[1] else 1e-2
-    grid = max(strongest, 1e-9) * ratio ** (np.arange(penalties) / (_GRID - 1))
-    deviance, error, beta = _follow_path(
-        feature_rows(z),
-        np.array(y, float),
-        counts,
-        weights,
-        spreads,
-        grid,
-        float(alpha),
-        stop_early,
-    )
-    beta[np.abs(beta) < 1e-9] = 0
-    slopes = beta[:, 1:] / scale
-    coefficients = np.column_stack([beta[:, 0] - slopes @ mean, slopes])
-    return PenaltyPath(grid[: deviance.size], deviance, error, coefficients)
-
-
-@kernel(fastmath=REORDER)
-def _extrapolate(x: Array, beta: Array, before: Array, eta: Array) -> None:
-    """Start from where the last two solutions point, which saves a Newton step."""
-    eta[:] = 0.0
-    for j in range(len(beta)):
-        guess = 2 * beta[j] - before[j]
-        before[j] = beta[j]
-        beta[j] = guess if j == 0 or guess * beta[j] > 0 else 0.0
-        if beta[j] != 0:
-            add_multiple(eta, beta[j], x[j])
-
-
-@kernel(fastmath=REORDER)
-def _follow_path(
-    x: Array,
-    y: Array,
-    counts: Array,
-    weights: Array,
-    spreads: Array,
-    grid: Array,
-    alpha: float,
-    stop_early: bool,
-) -> tuple[Array, Array, Array]:
-    features, patients = x.shape
-    folds = len(weights) - 1
-    beta, before = np.zeros((folds + 1, features)), np.zeros((folds + 1, features))
-    lasso, ridge, eta = np.zeros(features), np.zeros(features), np.empty(patients)
-    deviance, error = np.empty(len(grid)), np.empty(len(grid))
-    path = np.empty((len(grid), features))
-    best = step = 0
-    for step in range(len(grid)):
-        total = first = second = 0.0
-        for fold in range(folds + 1):
-            # Scaling a penalty by the fold's SD is the same as standardising within the fold.
-            for j in range(1, features):
-                spread = spreads[fold, j - 1]
-                lasso[j] = grid[step] * alpha * spread if spread > 1e-6 else np.inf
-                ridge[j] = grid[step] * (1 - alpha) * spread**2
-            _extrapolate(x, beta[fold], before[fold], eta)
-            tolerance = _FOLD_TOLERANCE if fold < folds else _TOLERANCE
-            descend(x, y, weights[fold], lasso, ridge, beta[fold], eta, tolerance)
-            if step == 0:
-                for j in range(features):
-                    before[fold, j] = beta[fold, j]
-            size = loss = 0.0
-            for i in range(patients):
-                if weights[fold, i] == 0:
-                    right = 1 / (1 + math.exp(-eta[i] if y[i] else eta[i]))
-                    loss -= 2 * counts[i] * math.log(min(max(right, _LEAST_RISK), 1 - _LEAST_RISK))
-                    size += counts[i]
-            if size:
-                total, first, second = total + size, first + loss, second + loss**2 / size
-        deviance[step] = first / total
-        error[step] = math.sqrt(max(second / total - deviance[step] ** 2, 0.0) / (folds - 1))
-        for j in range(features):
-            path[step, j] = beta[folds, j]
-        if deviance[step] < deviance[best]:
-            best = step
-        risen = deviance[step] > deviance[best] + error[best]
-        if stop_early and step - best >= (_FEW_STEPS if risen else _MANY_STEPS):
-            break
-    return deviance[: step + 1], error[: step + 1], path[: step + 1]
+from dosevox.regression.penalty_path import GRID, elastic_net_path
 
 
 @dataclass(frozen=True)
 class ElasticNet:
-    """Keep the columns that the elastic net uses at its penalty of least cross-validated deviance.
+    """Fit the elastic net, at its penalty of least cross-validated deviance.
 
     Parameters
     ----------
@@ -169,32 +26,42 @@ class ElasticNet:
         Leave the path once the deviance has clearly turned up.
     one_se
         Take the strongest penalty within a standard error of the least deviance instead.
+    refit
+        Only select, with any sign, and leave the coefficients to a plain Firth regression. This is
+        the oesophagitis paper's method. It undoes the shrinkage, so its risks are too extreme.
+    always
+        Candidates that are not penalised, and so always stay.
     """
 
     alpha: float = 0.5
     folds: int = 10
-    penalties: int = _GRID
+    penalties: int = GRID
     stop_early: bool = True
     one_se: bool = False
+    refit: bool = False
+    always: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not (0 < self.alpha <= 1 and 1 <= self.penalties <= _GRID):
+        if not (0 < self.alpha <= 1 and 1 <= self.penalties <= GRID):
             raise DosevoxError(
                 f"The elastic net has alpha {self.alpha} and {self.penalties} penalties.",
-                fix=f"Give an alpha above 0 and up to 1, and 1 to {_GRID} penalties.",
+                fix=f"Give an alpha above 0 and up to 1, and 1 to {GRID} penalties.",
             )
 
     @property
     def description(self) -> str:
         rule = "within one standard error of the least" if self.one_se else "of least"
         return (
-            f"Predictors were selected by the elastic net (α = {self.alpha:g}), at the penalty "
+            f"Predictors were {'selected' if self.refit else 'selected and shrunk'} by the elastic "
+            f"net (α = {self.alpha:g}), at the penalty "
             f"{rule} deviance in stratified cross-validation with up to {self.folds} folds, in "
             "which the copies of a patient shared a fold."
         )
 
     def __call__(self, training: Training, rng: np.random.Generator) -> Training:
         training = training.complete()
+        if self.refit:
+            training = replace(training, as_published=True, all_rising=training.all_rising & False)
         if not training.x.size:
             return training
         folds = training.inner_folds
@@ -202,16 +69,24 @@ class ElasticNet:
             folds = stratified_folds(training.y, self.folds, seed=rng, groups=training.patients)
         alike = training.distinct_rows() * (folds.max() + 1) + folds
         _, rows, copies = np.unique(alike, return_index=True, return_counts=True)
+        # Grades are one row per patient and step up the scale, with an intercept for each step.
+        cuts = np.unique(training.y)[:-1]
+        steps, x, width = max(cuts.size, 1), training.x[rows], training.x.shape[1]
+        if steps > 1:
+            x = np.hstack([np.tile(x, (steps, 1)), np.eye(steps)[:, 1:].repeat(rows.size, axis=0)])
         path = elastic_net_path(
-            training.x[rows],
-            training.y[rows],
-            folds[rows],
-            copies=copies,
+            x,
+            (training.y[rows] > np.resize(cuts, (steps, 1))).ravel() * 1.0,
+            np.tile(folds[rows], steps),
+            copies=np.tile(copies, steps),
+            rising=np.append(training.rising, np.zeros(steps - 1, bool)),
+            free=np.append(training.named(self.always), np.ones(steps - 1, bool)),
             alpha=self.alpha,
             penalties=self.penalties,
             stop_early=self.stop_early,
         )
         chosen = path.within_one_se if self.one_se else path.best
         curve = {"penalties": path.penalties, "deviance": path.deviance, "se": path.deviance_se}
-        selected = training.keep(path.coefficients[chosen, 1:] != 0)
+        slopes = path.coefficients[chosen, 1 : 1 + width]
+        selected = training.keep(slopes != 0) if self.refit else training.with_slopes(slopes)
         return selected.noting(elastic_net={**curve, "chosen": chosen})

@@ -12,6 +12,9 @@ class ResamplingOptions(Options):
 
     bootstraps: int = option(1000, "Bootstrap resamples.", least=0, most=1_000_000)
     folds: int = option(5, "Cross-validation folds.", least=2)
+    repeats: int | None = option(
+        None, "Repeats of the folds: by default 5, or 1 beside a bootstrap.", least=1, most=1000
+    )
     seed: int = option(0, "Seeds all random draws.", least=0)
 
 

@@ -4,6 +4,7 @@ A step sees training rows only. It changes them through the methods of ``Trainin
 recipe of what was done, so that held-out rows and the model file get the same treatment.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
+from dosevox.core.values import column_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,11 @@ class Training:
         Folds that a step's own cross-validation must use, if the caller fixed them.
     synthetic
         How many of the last rows a step made up.
+    all_rising, all_searched
+        For each original column: whether its coefficient may not be negative, and whether a search
+        on these patients made it, as it makes a region's dose.
+    as_published
+        A step asks for a plain refit, whose intercept is not corrected.
     """
 
     x: Array
@@ -71,8 +78,12 @@ class Training:
     recipe: Recipe
     all_names: Array
     all_factors: Array
+    all_rising: Array
+    all_searched: Array
     inner_folds: Array | None = None
     synthetic: int = 0
+    as_published: bool = False
+    penalised: tuple[Recipe, Array] | None = None
     notes: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -104,6 +115,8 @@ class Training:
             Recipe(np.arange(width), row * np.nan, row * 0, row),
             np.array([f"x{i}" for i in range(width)] if names is None else names, dtype=object),
             np.full(width, -1) if factors is None else np.asarray(factors),
+            np.zeros(width, bool),
+            np.zeros(width, bool),
         )
 
     @property
@@ -120,12 +133,34 @@ class Training:
         return self.factors >= 0
 
     @property
-    def intercept_correction(self) -> float:
-        """What takes log odds fitted with synthetic rows back to the real share of events."""
-        if not self.synthetic:
-            return 0.0
-        real, shown = self.y[: -self.synthetic].mean(), self.y.mean()
-        return float(np.log(real / (1 - real) * (1 - shown) / shown))
+    def rising(self) -> Array:
+        return self.all_rising[self.recipe.columns]
+
+    @property
+    def slopes(self) -> Array | None:
+        """The coefficients that the last step gave, if no later one has changed the columns."""
+        recipe, slopes = self.penalised or (None, None)
+        return slopes if recipe is self.recipe and not self.synthetic else None
+
+    def with_slopes(self, slopes: Array) -> "Training":
+        """With the columns whose coefficient is not 0. The model takes these, without a refit."""
+        kept = self.keep(slopes != 0)
+        return replace(kept, penalised=(kept.recipe, slopes[slopes != 0]))
+
+    def named(self, names: Sequence[str]) -> Array:
+        """Which columns are these candidates, or their categories, log or spline."""
+        found = np.zeros(self.all_names.size, bool)
+        terms = [column_key(term) for term in self.all_names] if names else []
+        for name in names:
+            key = re.escape(column_key(name))
+            forms = re.compile(rf"{key}(\[.*\]|'*)|log\({key}\)")
+            if not any(own := [forms.fullmatch(term) is not None for term in terms]):
+                raise DosevoxError(
+                    f"'{name}' is always to be kept, but is no candidate.",
+                    fix="Add it to the candidates.",
+                )
+            found |= own
+        return found[self.recipe.columns]
 
     def take(self, rows: Array, inner_folds: Array | None = None) -> "Training":
         """The rows of one resample or fold."""

@@ -32,6 +32,31 @@ class Impute:
 
 
 @dataclass(frozen=True)
+class PoolRare:
+    """Count a category with the reference if it has under ``least`` patients.
+
+    In large cohorts the limit rises to 1% of them, up to four times ``least``. A term for so few
+    could separate them, or be kept for their sake alone.
+    """
+
+    least: int = 5
+
+    @property
+    def description(self) -> str:
+        return "Any rare category was counted with the reference, which was the commonest."
+
+    def __call__(self, training: Training, rng: np.random.Generator) -> Training:
+        if not (coded := training.indicators).any():
+            return training
+        rows = np.unique(training.patients, return_index=True)[1]
+        x, rare = training.x[rows][:, coded], coded.copy()
+        sizes = np.minimum((x > 0).sum(axis=0), (x == 0).sum(axis=0))
+        rare[coded] = sizes < max(self.least, min(rows.size / 100, 4 * self.least))
+        names = np.array(training.names)[rare].tolist()
+        return training.keep(~rare).noting(rare=names) if names else training
+
+
+@dataclass(frozen=True)
 class Standardise:
     """Turn columns into z-scores, and drop those that are constant."""
 

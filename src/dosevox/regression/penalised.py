@@ -115,6 +115,7 @@ def descend(
     weights: Array,
     lasso: Array,
     ridge: Array,
+    rising: Array,
     beta: Array,
     eta: Array,
     tolerance: float,
@@ -122,7 +123,7 @@ def descend(
     """Minimise the weighted loss + Σ lasso·|β| + ridge·β²/2, by Newton steps on the active set.
 
     ``beta`` and its log odds ``eta`` are the start, and are overwritten. An infinite ``lasso``
-    keeps a feature out.
+    keeps a feature out, and one that is ``rising`` enters only with a positive sign.
     """
     features, patients = x.shape
     residual, variance, work = np.empty(patients), np.empty(patients), np.empty(patients)
@@ -134,7 +135,7 @@ def descend(
             if lasso[j] == np.inf:
                 continue
             slope = dot(x[j], residual) - ridge[j] * beta[j]
-            if beta[j] != 0 or abs(slope) >= lasso[j]:
+            if beta[j] != 0 or (slope if rising[j] else abs(slope)) >= lasso[j]:
                 sign = math.copysign(1.0, beta[j] if beta[j] != 0 else slope)
                 active[size], pull[size] = j, slope - lasso[j] * sign
                 signs[size] = sign if lasso[j] > 0 else 0.0

@@ -42,6 +42,7 @@ def compare(
         str, typer.Option(metavar="NAME", help="radiomics, elastic_net or forward.")
     ] = "radiomics",
     second_contours: shared.SecondContours = None,
+    allow_protective: shared.AllowProtective = None,
     centre: shared.Centre = None,
     categorical: shared.Categorical = None,
     extrapolate: shared.Extrapolate = False,
@@ -70,6 +71,7 @@ def compare(
             selection=selection,
             second_contours=second_contours,
             centre=centre,
+            allow_protective=allow_protective or (),
             categorical=categorical or (),
             extrapolate=extrapolate,
             competing_column=competing_column,

@@ -14,13 +14,13 @@ from dosevox_cli.commands.model.options import Words, words
 from dosevox_cli.options import Jobs, Keywords, with_options
 
 
-@with_options("coding", OutcomeCoding, only=shared.EVENT_CODING)
+@with_options("coding", OutcomeCoding, only=[*shared.EVENT_CODING, "ordinal"])
 @with_options("resampling", ResamplingOptions)
 def fit(
     table: Annotated[Path, typer.Argument(help="One row per patient, as CSV or XLSX.")],
     outcome: Annotated[str, typer.Option(metavar="COLUMN", help="The outcome's column.")],
     predictors: Annotated[
-        Words, words("--predictors", "COLUMNS", "Fit all of these, as a,log(b),spline(c).")
+        Words, words("--predictors", "COLUMNS", "Fit all of these, as a,log(b),spline(c),a*d.")
     ] = None,
     candidates: Annotated[
         Words, words("--candidates", "COLUMNS", "Select among these. Patterns such as 'V*' work.")
@@ -30,11 +30,13 @@ def fit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="elastic_net (the default), forward, radiomics, radiomics_combat or none.",
+            help="elastic_net (the default), elastic_net_firth, forward, radiomics, "
+            "radiomics_combat or none.",
         ),
     ] = None,
     second_contours: shared.SecondContours = None,
     always: Annotated[Words, words("--always", "COLUMNS", "For radiomics: keep these.")] = None,
+    allow_protective: shared.AllowProtective = None,
     dvh: shared.Dvhs = None,
     structure: shared.Structure = None,
     lkb_n: Annotated[float | None, typer.Option(metavar="N", help="Fix the LKB model's n.")] = None,
@@ -57,7 +59,6 @@ def fit(
     """Fit and validate an NTCP model. Writes model.json, development.json and report.html."""
     from dosevox.io.tables.files import read_table
     from dosevox.io.tables.patterns import matching_columns
-    from dosevox.report.wording import fixed
 
     if sum(map(bool, (predictors, candidates, dvh))) != 1:
         raise DosevoxError(
@@ -101,6 +102,7 @@ def fit(
                 rows,
                 candidates=[*(predictors or candidates or ()), *(always or ())],
                 exclude=exclude or (),
+                allow_protective=allow_protective or (),
                 selection=steps,
                 impute=bool(candidates),
                 firth=firth,
@@ -114,9 +116,11 @@ def fit(
     for note in found.notes:
         typer.echo(f"Note: {note}", err=True)
     typer.echo(found.model.coefficients.to_string(float_format="{:.4g}".format, na_rep="-"))
-    typer.echo(f"\n{found.model.patients} patients, {found.model.events} events")
-    for measure, auc in found.performance().items():
-        typer.echo(f"AUC, {measure.removeprefix('auc_').replace('_', ' ')}: {fixed(auc, 3)}")
+    events = "" if found.model.events is None else f", {found.model.events} events"
+    typer.echo(f"\n{found.model.patients} patients{events}")
+    shared.show_performance(found.model.performance or {})
+    if found.rising:
+        typer.echo(f"Could not lower the risk (see --allow-protective): {', '.join(found.rising)}")
     resamples = ResamplingOptions(**resampling).bootstraps
     typer.echo(f"Failed resamples: {found.failed_resamples} of {resamples}")
     typer.echo(f"Model: {out / 'model.json'}\nReport: {report}")

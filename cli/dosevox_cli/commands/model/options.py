@@ -1,5 +1,6 @@
 """The options that the model commands share, and how their words become arguments."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -66,6 +67,10 @@ SecondContours = Annotated[
 CompetingColumn = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="A 0/1 column of the competing event.")
 ]
+AllowProtective = Annotated[
+    Words,
+    words("--allow-protective", "COLUMNS", "Organ doses that may lower the risk. '*' frees all."),
+]
 EVENT_CODING = ("event_from", "events", "non_events", "missing", "real_values")
 
 
@@ -97,6 +102,18 @@ def list_patients(reasons: Mapping[str, str], state: str, where: Path | None) ->
 
 def show(table: "pd.DataFrame") -> None:
     typer.echo(table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"))
+
+
+def show_performance(figures: Mapping[str, Any]) -> None:
+    from dosevox.report.models.performance import score_names, verdict
+    from dosevox.report.wording import fixed
+
+    score, title = score_names(figures)
+    for name, value in figures.items():
+        if not name.endswith("_ci"):
+            label = re.sub(r"(slope|brier)_", r"\1, ", name).replace(f"{score}_", f"{title}, ")
+            typer.echo(f"{label[0].upper()}{label[1:].replace('_', ' ')}: {fixed(value, 3)}")
+    typer.echo(verdict(figures))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from dosevox_cli.options import Jobs, Keywords, with_options
 
 
 @with_options("coding", OutcomeCoding, only=[*shared.EVENT_CODING, "competing"])
-@with_options("resampling", ResamplingOptions, only=["folds", "seed"])
+@with_options("resampling", ResamplingOptions, only=["folds", "repeats", "seed"])
 @with_options("selecting", RadiomicsSelectionOptions, only=["combat", "most"])
 @with_options("analysis", SurvivalOptions)
 def survival(
@@ -35,6 +35,7 @@ def survival(
     ] = None,
     categorical: shared.Categorical = None,
     second_contours: shared.SecondContours = None,
+    allow_protective: shared.AllowProtective = None,
     centre: shared.Centre = None,
     competing_column: shared.CompetingColumn = None,
     *,
@@ -47,7 +48,7 @@ def survival(
 ) -> None:
     """Kaplan-Meier curves and validated Cox models. Writes report.html, model.json and tables."""
     from dosevox.ntcp.survival.analysis import analyse_survival
-    from dosevox.report.wording import fixed, number
+    from dosevox.report.wording import number
 
     outputs = [out / f"{name}.csv" for name in ("patients", "univariable", "multivariable")]
     shared.spare_inputs(outputs, [table, second_contours])
@@ -61,6 +62,7 @@ def survival(
             categorical=categorical or (),
             second_contours=second_contours,
             centre=centre,
+            allow_protective=allow_protective or (),
             competing_column=competing_column,
             n_jobs=jobs,
             **analysis | selecting | resampling | coding,
@@ -73,6 +75,5 @@ def survival(
         for note in found.model.notes:
             typer.echo(f"Note: {note}", err=True)
         shared.show(found.multivariable[["hazard_ratio", "lower", "upper", "p"]].reset_index())
-        typer.echo(f"C-index, validated: {fixed(found.c_index_validated, 3)}")
-        typer.echo(f"C-index, apparent: {fixed(found.c_index_apparent, 3)}")
+        shared.show_performance(found.model.performance or {})
     typer.echo(f"Report: {report}")

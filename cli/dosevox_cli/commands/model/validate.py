@@ -57,11 +57,11 @@ def validate(
     from dosevox.io.tables.files import read_table
     from dosevox.ntcp.external.validation import risk_model, validate_model
     from dosevox.ntcp.models.files import load_model
-    from dosevox.ntcp.tables.cohort_table import event_outcome
+    from dosevox.ntcp.tables.outcomes import event_outcome
     from dosevox.report.models.performance import with_limits
     from dosevox.study.prediction.predictions import Inputs
 
-    loaded = risk_model(load_model(model))
+    loaded = risk_model(load_model(model), coding.get("event_from"))
     aggregates, recalibrated = out / "aggregates.json", out / "recalibrated.json"
     shared.spare_inputs([aggregates, recalibrated], [model])
     assumed, cases = (

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
+from dosevox.clinical.terms import term_columns
 from dosevox.core.errors import DosevoxError
 from dosevox.io.tables.files import find_column, guess_id_column, has_column
 
@@ -18,7 +19,14 @@ def column_entries(table: pd.DataFrame, given: Iterable[str] | str | None) -> li
 
 
 def is_pattern(table: pd.DataFrame, entry: str) -> bool:
-    return bool(set(entry) & set("*?")) and not has_column(table, entry)
+    """A star between two columns, or their log or spline, is a product."""
+    if not set(entry) & set("*?") or has_column(table, entry):
+        return False
+    words = [word.strip() for word in entry.split("*")]
+    return not all(
+        word and all(has_column(table, name) for name in term_columns(word, map(str, table)))
+        for word in words
+    )
 
 
 def matching_columns(

@@ -14,6 +14,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.core.progress import track
 from dosevox.core.values import category, quoted
 from dosevox.io.tables.files import as_table, find_column, guess_id_column
+from dosevox.io.tables.patterns import matching_columns
 from dosevox.ntcp.comparison.result import ComparedCohort, Comparison
 from dosevox.ntcp.comparison.shap import shap_values
 from dosevox.ntcp.development.develop import develop_model
@@ -23,8 +24,8 @@ from dosevox.ntcp.models.model import LogisticModel, RegressionModel, Table
 from dosevox.ntcp.models.predictors import design_matrix, row_names
 from dosevox.ntcp.options import RadiomicsSelectionOptions, ResamplingOptions
 from dosevox.ntcp.selection.candidates import expand_candidates
-from dosevox.ntcp.tables.cohort_table import EventCoding, event_outcome
 from dosevox.ntcp.tables.horizon import outcome_by_horizon
+from dosevox.ntcp.tables.outcomes import EventCoding, event_outcome
 
 ModelSource: TypeAlias = Sequence[str] | RegressionModel | str | PathLike[str]
 
@@ -59,7 +60,9 @@ def compare_models(
     smote: bool = RadiomicsSelectionOptions.smote,
     categorical: Sequence[str] = (),
     folds: int = ResamplingOptions.folds,
+    repeats: int | None = ResamplingOptions.repeats,
     bootstraps: int = 0,
+    allow_protective: bool | Sequence[str] = False,
     extrapolate: bool = False,
     seed: int = ResamplingOptions.seed,
     n_jobs: int | None = None,
@@ -84,7 +87,9 @@ def compare_models(
         "radiomics", "elastic_net" or "forward".
     second_contours, combat, most, smote
         As in ``radiomics_steps``. ComBat needs ``centre``, the column of centres.
-    folds, bootstraps
+    allow_protective
+        As in ``develop_model``.
+    folds, repeats, bootstraps
         The resampling that gives the training cohort's validated AUC.
     extrapolate
         Accept values far outside a model's range.
@@ -142,6 +147,8 @@ def compare_models(
             selection=candidates.selection,
             bootstraps=bootstraps,
             folds=folds,
+            repeats=repeats,
+            allow_protective=_among(allow_protective, training, candidates.columns),
             centre=centre,
             categorical=categorical,
             endpoint=endpoint,
@@ -163,9 +170,17 @@ def compare_models(
                 raise _within(f"Model '{label}' on cohort '{name}'", error) from error
         compared[name] = _compared(name, cohort, pd.DataFrame(risks, row_names(cohort.table)))
     shap = {
-        name: shap_values(model, known.table, extrapolate=True) for name, model in fitted.items()
+        name: shap_values(model, known.table, extrapolate=True)
+        for name, model in fitted.items()
+        if not model.products
     }
     return Comparison(endpoint, time, horizon, compared, fitted, developments, shap, notes)
+
+
+def _among(free: bool | Sequence[str], table: pd.DataFrame, own: list[str]) -> bool | list[str]:
+    return (
+        free if isinstance(free, bool) else [c for c in matching_columns(table, free) if c in own]
+    )
 
 
 def _within(place: str, error: DosevoxError) -> DosevoxError:

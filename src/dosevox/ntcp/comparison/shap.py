@@ -70,9 +70,9 @@ def shap_values(
     --------
     >>> dv.shap_values(model, table).importance
     """
-    if model.kind == "lkb":
+    if model.kind == "lkb" or model.products:
         raise DosevoxError(
-            f"A model of kind '{model.kind}' is no sum of terms, so SHAP is not exact."
+            "An LKB model, or one with products, is no sum of terms, so SHAP is not exact."
         )
     terms = model.term_values(as_table(table), extrapolate=extrapolate)
     usual = terms if background is None else model.term_values(background, extrapolate=extrapolate)

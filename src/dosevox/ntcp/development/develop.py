@@ -23,12 +23,8 @@ from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.pipeline import Step
 from dosevox.ntcp.resampling.learner import Split
 from dosevox.ntcp.selection.named import steps_for
-from dosevox.ntcp.tables.cohort_table import (
-    OutcomeCoding,
-    event_outcome,
-    read_cohort,
-    warn_of_exclusions,
-)
+from dosevox.ntcp.tables.cohort_table import read_cohort, warn_of_exclusions
+from dosevox.ntcp.tables.outcomes import OutcomeCoding, event_outcome, table_outcome
 
 MAX_CANDIDATES = 20_000
 
@@ -42,7 +38,10 @@ def develop_model(
     selection: str | Sequence[Step] = "elastic_net",
     bootstraps: int | Sequence[Split] = ResamplingOptions.bootstraps,
     folds: int | ArrayLike = ResamplingOptions.folds,
+    repeats: int | None = ResamplingOptions.repeats,
     centre: str | None = None,
+    allow_protective: bool | Sequence[str] = False,
+    ordinal: bool = False,
     features: Callable[[Array], Columns] | None = None,
     firth: bool = True,
     impute: bool = True,
@@ -62,17 +61,27 @@ def develop_model(
         A DataFrame or a file, with one row per patient.
     outcome, candidates, exclude
         Names of columns. Patterns such as "V*" work, and never match the id, outcome or centre.
+        A candidate may also be "log(x)", "spline(x)" or a product, "a*b".
     selection
-        "elastic_net", "forward" or "none", or a sequence of steps.
+        "elastic_net", which ships its penalised coefficients; "elastic_net_firth", which refits
+        what the net selects; "forward"; "radiomics"; "none"; or a sequence of steps.
     bootstraps
         The number of resamples, or the resamples themselves.
-    folds
-        The number of cross-validation folds, or each row's fold.
+    folds, repeats
+        The number of cross-validation folds, or each row's fold; and how often they are drawn: by
+        default five times, or once beside a bootstrap.
+    allow_protective
+        Under a selection, a column named like an organ's DVH metric cannot lower the risk. These
+        columns or patterns may, or with True all.
+    ordinal
+        The outcome is ordered grades. The model is then of proportional odds, with a risk for each
+        grade, and each AUC is Harrell's C.
     centre
         The column of centres, for within-centre and leave-one-centre-out AUCs.
     features
         Makes candidates that depend on the outcome, such as a region's dose. It takes the places of
         the training rows, and gives each such column's values for all rows, NaN if it has none.
+        Their coefficients are shrunk.
     impute
         Fill missing values inside the resampling. Otherwise those patients are left out.
     inner_folds
@@ -92,15 +101,17 @@ def develop_model(
     >>> found = dv.develop_model(table, outcome="toxicity", candidates=["lung_*", "age"])
     >>> found.save("model")
     """
-    plan, table = Resampling(bootstraps, folds, seed, n_jobs), as_table(table)
-    read = event_outcome(table, outcome, coding)
+    plan, table = Resampling(bootstraps, folds, seed, n_jobs, repeats), as_table(table)
+    if ordinal:
+        read = table_outcome(table, outcome, coding, ordinal=True)
+    else:
+        read = event_outcome(table, outcome, coding)
+    made = {} if features is None else features(np.flatnonzero(read.known))
+    table = table.assign(**{name: np.asarray(made[name], dtype=float) for name in made})
     unwanted = find_columns(table, matching_columns(table, exclude))
     listed = matching_columns(table, candidates, reserved=[outcome, centre])
     names = [name for name in listed if name not in unwanted]
-    if features is not None:
-        made = features(np.flatnonzero(read.known))
-        table = table.assign(**{name: np.asarray(made[name], dtype=float) for name in made})
-        names += list(made)
+    names += [name for name in made if name not in names]
     if not 0 < len(names) <= MAX_CANDIDATES:
         raise DosevoxError(
             f"There are {len(names):,} candidates.", fix=f"Give 1 to {MAX_CANDIDATES:,}."
@@ -126,6 +137,8 @@ def develop_model(
         plan,
         remake=remake,
         remake_by_centre=remake,
+        searched=list(made),
+        allow_protective=allow_protective,
         inner_folds=None if inner_folds is None else np.asarray(inner_folds)[cohort.rows],
     )
     warn_of_exclusions(cohort.excluded)
@@ -137,6 +150,9 @@ def develop_on_folds(
     outcome: Outcome,
     *,
     folds: ArrayLike,
+    terms: Sequence[str] | None = None,
+    shrink: bool = True,
+    allow_protective: bool | Sequence[str] = False,
     fold_features: Sequence[Columns] | None = None,
     selection: str | Sequence[Step] = "none",
     centres: Array | None = None,
@@ -154,14 +170,18 @@ def develop_on_folds(
     predictors
         As made from all patients, in the outcome's order: all NaN for one that could not be made.
     folds
-        Each row's fold.
+        Each row's fold, or (repeats, rows) of them.
+    terms
+        Entries over the predictors' columns, such as "log(age)". By default the columns themselves.
+    shrink
+        Shrink the coefficients of the predictors that the folds make anew.
     fold_features
-        For each fold in sorted order, those predictors for all rows, as made without that fold.
+        For each repeat's folds in sorted order, the predictors as made without that fold.
     centre_features
         The same for each of ``centre_folds``. If only ``fold_features`` are given, no centre is
         left out.
     """
-    names, time = list(predictors), time_column or ""
+    names, time = list(predictors if terms is None else terms), time_column or ""
     cohort = read_cohort(predictors, outcome, names, complete=False, time=time, units=units)
     return develop(
         replace(cohort, centres=centres, centre_column=centre_column),
@@ -169,6 +189,8 @@ def develop_on_folds(
         FITTERS[outcome.kind](),
         Resampling(0, folds, seed, n_jobs),
         remake=ready_made(fold_features),
+        searched=list(fold_features[0]) if shrink and fold_features else (),
+        allow_protective=allow_protective,
         remake_by_centre=ready_made(centre_features),
     )
 

@@ -17,18 +17,14 @@ from dosevox.io.tables.files import as_table
 from dosevox.ntcp.development.assess import Resampling, assess
 from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.fitting.fitter import cohort_fields
+from dosevox.ntcp.fitting.logistic import Logistic
 from dosevox.ntcp.models.dvh_matrix import DvhMatrix, Dvhs, read_dvhs
 from dosevox.ntcp.models.lkb import GEUD, LkbModel, probit_log_odds
 from dosevox.ntcp.models.model import Table, Term
 from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.resampling.learner import Learnt, Split
-from dosevox.ntcp.tables.cohort_table import (
-    CohortTable,
-    OutcomeCoding,
-    event_outcome,
-    read_cohort,
-    warn_of_exclusions,
-)
+from dosevox.ntcp.tables.cohort_table import CohortTable, read_cohort, warn_of_exclusions
+from dosevox.ntcp.tables.outcomes import OutcomeCoding, event_outcome
 
 _N_RANGE = (0.02, 4.0)
 _FINE, _COARSE = np.geomspace(*_N_RANGE, 161), np.geomspace(*_N_RANGE, 25)
@@ -43,6 +39,7 @@ def fit_lkb(
     n: float | None = None,
     bootstraps: int = ResamplingOptions.bootstraps,
     folds: int = ResamplingOptions.folds,
+    repeats: int | None = ResamplingOptions.repeats,
     centre: str | None = None,
     endpoint: str = "",
     seed: int = ResamplingOptions.seed,
@@ -58,7 +55,7 @@ def fit_lkb(
         with patient_id, dose_gy and a cumulative volume_percent or volume_cc.
     n
         Fixes the volume effect: 1 is the mean dose. Otherwise it is fitted, from 0.02 to 4.
-    table, outcome, bootstraps, folds, centre, endpoint, seed, n_jobs, **coding
+    table, outcome, bootstraps, folds, repeats, centre, endpoint, seed, n_jobs, **coding
         As in ``develop_model``.
 
     Returns
@@ -72,7 +69,7 @@ def fit_lkb(
     """
     if n is not None and not _N_RANGE[0] <= n <= _N_RANGE[1]:
         raise DosevoxError(f"n is {n}.", fix="Give a value from {} to {}.".format(*_N_RANGE))
-    plan, table = Resampling(bootstraps, folds, seed, n_jobs), as_table(table)
+    plan, table = Resampling(bootstraps, folds, seed, n_jobs, repeats), as_table(table)
     listed, read = read_dvhs(dvhs).for_rows(table), event_outcome(table, outcome, coding)
 
     def cohort_at(volume_effect: float) -> CohortTable:
@@ -97,7 +94,7 @@ def fit_lkb(
         return Learnt(probit_log_odds(lines[best, 0] + lines[best, 1] * geuds[best]), np.arange(1))
 
     log_odds = model.linear_predictor(cohort.design)
-    found = assess(model, log_odds, cohort, learner, plan, centre_learner=learner)
+    found = assess(model, log_odds, cohort, learner, Logistic(), plan, centre_learner=learner)
     fitted = "TD50, m and n were fitted" if n is None else f"With n = {n:g}, TD50 and m were fitted"
     free = [name for name in terms if name != "n" or n is None]
     open_ended = [name for name in free if None in (terms[name].lower, terms[name].upper)]

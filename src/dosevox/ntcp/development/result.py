@@ -10,13 +10,19 @@ import pandas as pd
 from scipy.special import expit
 
 from dosevox.core.arrays import Array
-from dosevox.ntcp.development.summary import summarise_development
+from dosevox.io.json_values import plain
+from dosevox.ntcp.development.summary import study_scores, summarise_development
 from dosevox.ntcp.metrics.evaluation import Evaluation, evaluate
-from dosevox.ntcp.metrics.ranking import rank_score
+from dosevox.ntcp.metrics.ranking import (
+    chance_variance,
+    held_out_interval,
+    rank_score,
+    rank_score_within,
+)
 from dosevox.ntcp.metrics.roc import roc_on_grid
 from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.reported import Saved
-from dosevox.ntcp.resampling.bootstrap import Bootstrap, Estimate
+from dosevox.ntcp.resampling.bootstrap import MEASURES, Bootstrap, Estimate
 from dosevox.ntcp.resampling.cross_validation import CrossValidation
 from dosevox.ntcp.tables.cohort_table import CohortTable
 
@@ -37,6 +43,8 @@ class Development(Saved):
         The steps, as sentences.
     selection
         What the steps noted when they ran on all patients.
+    rising
+        The doses to organs whose coefficients could not be negative.
     """
 
     model: RegressionModel
@@ -48,6 +56,7 @@ class Development(Saved):
     methods: Sequence[str] = ()
     selection: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    rising: Sequence[str] = ()
 
     @cached_property
     def apparent(self) -> Evaluation:
@@ -58,16 +67,23 @@ class Development(Saved):
         """Less its optimism: "auc", "brier", "calibration_slope" or "calibration_intercept"."""
         if self.bootstrap is None:
             return _NOT_RUN
-        return self.bootstrap.corrected(measure, getattr(self.apparent, measure))
+        outcome, regression = self.cohort.outcome, self.cross_validation.regression
+        errors = regression.squared_errors(
+            outcome, self.linear_predictor, np.arange(self.cohort.y.size)
+        )
+        figures = (
+            self.auc_apparent,
+            errors.mean(),
+            *regression.calibration(outcome, self.linear_predictor),
+        )
+        return self.bootstrap.corrected(measure, figures[MEASURES.index(measure)])
 
     def out_of_bag(self, measure: str) -> Estimate:
-        """On the patients whom each resample left out: "auc" or "brier"."""
+        """On the patients whom each resample left out: "auc", "brier" or "calibration_slope"."""
         return _NOT_RUN if self.bootstrap is None else self.bootstrap.left_out(measure)
 
     @property
     def auc_apparent(self) -> float:
-        if self.cohort.outcome.traits.two_groups:
-            return self.apparent.auc
         return rank_score(self.cohort.outcome, self.linear_predictor)
 
     @property
@@ -87,6 +103,41 @@ class Development(Saved):
     def auc_validated(self) -> float:
         """The AUC to lead with: out of bag or, without resamples, cross-validated."""
         return self.auc_cross_validated if np.isnan(self.auc_out_of_bag) else self.auc_out_of_bag
+
+    @property
+    def auc_validated_ci(self) -> tuple[float, float]:
+        """95% limits for this model's AUC in new patients."""
+        return self._limits(
+            self.auc_validated, chance_variance(self.cohort.outcome), self.auc_apparent
+        )
+
+    @property
+    def auc_within_centre_ci(self) -> tuple[float, float] | None:
+        outcome, centres, score = self.cohort.outcome, self.cohort.centres, self.auc_within_centre
+        if centres is None or score is None:
+            return None
+        variances = [
+            chance_variance(outcome, fold, centres) for fold in self.cross_validation.folds
+        ]
+        apparent = rank_score_within(outcome, self.linear_predictor, centres)
+        return self._limits(score, float(np.nanmean(variances)), apparent or score)
+
+    def _limits(self, score: float, variance: float, apparent: float) -> tuple[float, float]:
+        lower, upper = held_out_interval(score, variance, apparent)
+        # Whatever the folds found, a model without predictors scores a half.
+        return (lower, upper) if self.model.predictors else (min(lower, 0.5), max(upper, 0.5))
+
+    @property
+    def calibration_slope_validated(self) -> float:
+        """On held-out patients. Below 1, predictions are too extreme."""
+        slope = self.out_of_bag("calibration_slope").value
+        return self.cross_validation.calibration_slope if np.isnan(slope) else slope
+
+    @property
+    def brier_validated(self) -> float:
+        """On held-out patients. For a continuous outcome it is 1 − R²."""
+        brier = self.out_of_bag("brier").value
+        return self.cross_validation.brier if np.isnan(brier) else brier
 
     @property
     def auc_within_centre(self) -> float | None:
@@ -114,7 +165,7 @@ class Development(Saved):
     def selection_frequency(self) -> pd.Series:
         """By candidate, the share of resamples (without any, of folds) whose model holds it."""
         models = (self.bootstrap and self.bootstrap.selected) or self.cross_validation.fold_columns
-        owners, names = self.cohort.owners, [p.name for p in self.cohort.predictors]
+        owners, names = self.cohort.owners, self.cohort.candidates
         counts = np.zeros(len(names))
         for columns in models:
             counts[owners[columns]] += 1
@@ -128,13 +179,33 @@ class Development(Saved):
         figures = {f"{score}_{name}": getattr(self, f"auc_{name}") for name in names}
         return {name: auc for name, auc in figures.items() if auc is not None and not np.isnan(auc)}
 
+    def held_out(self) -> dict[str, Any]:
+        """The limits and the calibration that stand beside ``performance`` in a model file."""
+        traits, brier = self.cohort.outcome.traits, self.brier_validated
+        figures = {
+            f"{traits.score}_validated_ci": self.auc_validated_ci,
+            f"{traits.score}_within_centre_ci": self.auc_within_centre_ci,
+            "calibration_slope_validated": self.calibration_slope_validated,
+        }
+        # An effect that is no ratio is one on a scale, which has no risks.
+        figures |= (
+            {"brier_validated": brier} if traits.effect_is_ratio else {"r2_validated": 1 - brier}
+        )
+        return {name: value for name, value in plain(figures).items() if value is not None}
+
+    def scores(self) -> dict[str, Any]:
+        """The model's entry in a study's summary."""
+        return study_scores(self)
+
     def summary(self, *, describe_cohort: bool = True) -> dict[str, Any]:
         """All that the report shows, as JSON values and without patient rows."""
         return summarise_development(self, describe_cohort=describe_cohort)
 
     def __repr__(self) -> str:
         names = ", ".join(predictor.name for predictor in self.model.predictors) or "no predictor"
+        title, (lower, upper) = self.cohort.outcome.traits.score_title, self.auc_validated_ci
         return (
-            f"<Development of {names}: validated AUC {self.auc_validated:.3f}, "
+            f"<Development of {names}: validated {title} {self.auc_validated:.3f} "
+            f"({lower:.3f} to {upper:.3f}), "
             f"apparent {self.auc_apparent:.3f}>"
         )

@@ -127,7 +127,8 @@ def _digest(model: RiskModel) -> str:
     terms = {
         n: t.model_dump(include={"estimate", "fill", "by_centre"}) for n, t in model.terms.items()
     }
-    text = json.dumps([model.kind, terms, model.voxel], sort_keys=True)
+    curves = [model.model_dump(include={"transforms"})] * bool(model.transforms)
+    text = json.dumps([model.kind, terms, model.voxel, *curves], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

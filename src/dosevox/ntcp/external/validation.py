@@ -28,11 +28,12 @@ from dosevox.ntcp.metrics.ranking import rank_score_within
 from dosevox.ntcp.metrics.roc import auc, compare_aucs
 from dosevox.ntcp.models.files import load_model
 from dosevox.ntcp.models.model import LogisticModel, RegressionModel, RiskModel, Table
+from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.predictors import Predictor, row_names
 from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.reported import Saved
 from dosevox.ntcp.resampling.bootstrap import Estimate, summarise
-from dosevox.ntcp.tables.cohort_table import OutcomeCoding, event_outcome
+from dosevox.ntcp.tables.outcomes import OutcomeCoding, event_outcome
 
 AS_GIVEN = "as given"
 _DRAWS = 100
@@ -116,11 +117,14 @@ class ExternalValidation(Saved):
         )
 
 
-def risk_model(model: Any) -> RiskModel:
+def risk_model(model: RegressionModel, event_from: float | None) -> RiskModel:
+    if isinstance(model, OrdinalModel) and event_from is not None:
+        return model.at_grade(event_from)
     if not isinstance(model, RiskModel):
         raise DosevoxError(
             "Only a model of a binary outcome can be validated here.",
-            fix="Predict with it, and score the predictions, as with dv.concordance.",
+            fix="For a model of grades, set event_from to the grade that is to be validated. "
+            "Otherwise predict with it, and score the predictions, as with dv.concordance.",
         )
     return model
 
@@ -173,7 +177,9 @@ def validate_model(
     --------
     >>> dv.validate_model("huang_2012", table, outcome="grade", event_from=2).auc
     """
-    model = risk_model(load_model(model) if isinstance(model, str | PathLike) else model)
+    model = risk_model(
+        load_model(model) if isinstance(model, str | PathLike) else model, coding.get("event_from")
+    )
     ResamplingOptions(bootstraps=bootstraps)
     table, outcome = as_table(table), outcome or model.outcome
     if not outcome:

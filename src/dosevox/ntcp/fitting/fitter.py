@@ -1,11 +1,12 @@
 """What the regression of each kind of outcome provides, and the model that is made of its fit."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
@@ -13,6 +14,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.core.values import quoted
 from dosevox.io.json_values import plain
 from dosevox.ntcp.estimation import Estimates
+from dosevox.ntcp.metrics.roc import Z95
 from dosevox.ntcp.models.model import RegressionModel, Term
 from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.tables.cohort_table import CohortTable
@@ -21,6 +23,7 @@ from dosevox.regression.logistic import independent_columns
 
 MAX_TERMS = 300
 EVENTS_PER_TERM = 10
+_PENALISED = "Penalised {} regression"
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,14 @@ class Fitter(ABC):
     """One kind of outcome's regression. Each heeds the options that concern it."""
 
     model_type: ClassVar[type[RegressionModel]]
+    family: ClassVar[str]
 
     firth: bool = True
     ties: Ties = "efron"
 
     @property
-    @abstractmethod
     def method(self) -> str:
-        """The regression's name."""
+        return f"{self.family.capitalize()} regression"
 
     def target(self, outcome: Outcome) -> Array:
         return outcome.values
@@ -43,6 +46,21 @@ class Fitter(ABC):
     @abstractmethod
     def fit(self, training: Training) -> Estimates:
         """The coefficients alone, as resampling needs them."""
+
+    def level(self, outcome: Outcome, linear_predictor: Array) -> float:
+        return 0.0
+
+    def calibration(self, outcome: Outcome, linear_predictor: Array) -> tuple[float, float]:
+        training = replace(Training.of(linear_predictor, outcome.values), outcome=outcome)
+        try:
+            intercept, (slope,), _ = self.fit(training)
+        except DosevoxError:
+            return np.nan, np.nan
+        return intercept if self.model_type.has_intercept else np.nan, slope
+
+    @abstractmethod
+    def squared_errors(self, outcome: Outcome, linear_predictor: Array, trained: Array) -> Array:
+        """Each patient's part of the Brier score, by the model of the rows ``trained``."""
 
     @abstractmethod
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
@@ -52,6 +70,10 @@ class Fitter(ABC):
         """What this kind of model holds beyond its terms."""
         return {}
 
+    def notes(self, terms: dict[str, Term], cohort: CohortTable) -> list[str]:
+        """What a reader should know of a plain fit's estimates."""
+        return []
+
     def model(
         self, training: Training, cohort: CohortTable, estimates: Estimates | None = None
     ) -> RegressionModel:
@@ -59,12 +81,14 @@ class Fitter(ABC):
         require_few_enough(len(training.names), cohort)
         shift, scale = training.recipe.shift[0], training.recipe.scale[0]
         x, first = (training.x * scale + shift)[: cohort.y.size], int(self.model_type.has_intercept)
-        columns: dict[str, Any] = {}
-        if estimates is not None and training.synthetic:  # Made-up rows would narrow the limits.
+        # A penalty, or made-up rows, would make limits too narrow.
+        plain_fit = training.slopes is None and not training.synthetic
+        columns: dict[str, Any] = dict(self.inference(x, training)) if plain_fit else {}
+        if estimates is not None:
             slopes = estimates.slopes / scale
-            columns = {"estimate": [estimates.intercept - slopes @ shift] * first + [*slopes]}
-        else:
-            columns.update(self.inference(x, training))
+            shipped = np.append([estimates.intercept - slopes @ shift] * first, slopes)
+            searched = np.append([False] * first, training.all_searched[training.recipe.columns])
+            columns = _moved(columns, shipped, searched.astype(bool), estimates.shrinkage)
         columns["mean"] = [None] * first + [*x.mean(axis=0)]
         columns["sd"] = [None] * first + [*x.std(axis=0, ddof=1)]
         handling, names = term_handling(training, cohort.design), ["intercept"] * first
@@ -73,16 +97,42 @@ class Fitter(ABC):
             name: Term(**dict(zip(columns, row, strict=True)), **handling.get(name, {}))
             for name, *row in rows
         }
-        used = [p for p in cohort.predictors if set(cohort.terms_of(p)) & set(terms)]
+        products = {name: parts for name, parts in cohort.products.items() if name in terms}
+        needed = {*terms, *(part for parts in products.values() for part in parts)}
+        used = [p for p in cohort.predictors if needed & {*p.terms, *cohort.terms_of(p)}]
         return self.model_type(
-            predictors=tuple(predictor.keeping(terms) for predictor in used),
+            predictors=tuple(predictor.keeping(needed) for predictor in used),
             terms=terms,
             transforms={n: t for n, t in cohort.transforms.items() if n in {p.name for p in used}},
-            method=self.method,
+            products=products,
+            notes=tuple(self.notes(terms, cohort) if plain_fit else ()),
+            method=self.method if training.slopes is None else _PENALISED.format(self.family),
             centre_column=cohort.centre_column if training.recipe.centres else None,
             **cohort_fields(cohort),
             **self.own_fields(x, terms, cohort),
         )
+
+
+def _moved(
+    columns: dict[str, Any], shipped: Array, searched: Array, shrinkage: float
+) -> dict[str, Any]:
+    """Limits move with their estimate. A shrunk one's span its shrunk and its plain limits."""
+    moved = {**columns, "estimate": shipped}
+    for name, outer in {"lower": np.minimum, "upper": np.maximum}.items() if columns else ():
+        limit = columns[name]
+        spanning = outer(limit, limit * shrinkage)
+        moved[name] = np.where(searched, spanning, limit + shipped - columns["estimate"])
+    return moved
+
+
+def wald_columns(estimates: Array, errors: Array) -> dict[str, Array]:
+    return {
+        "estimate": estimates,
+        "lower": estimates - Z95 * errors,
+        "upper": estimates + Z95 * errors,
+        "p": 2 * ndtr(-np.abs(estimates / errors)),
+        "se": errors,
+    }
 
 
 def cohort_fields(cohort: CohortTable) -> dict[str, Any]:

@@ -5,5 +5,11 @@ from dosevox.ntcp.fitting.cox import Cox
 from dosevox.ntcp.fitting.fitter import Fitter
 from dosevox.ntcp.fitting.linear import Linear
 from dosevox.ntcp.fitting.logistic import Logistic
+from dosevox.ntcp.fitting.ordinal import Ordinal
 
-FITTERS: dict[Kind, type[Fitter]] = {"binary": Logistic, "continuous": Linear, "survival": Cox}
+FITTERS: dict[Kind, type[Fitter]] = {
+    "binary": Logistic,
+    "continuous": Linear,
+    "survival": Cox,
+    "ordinal": Ordinal,
+}

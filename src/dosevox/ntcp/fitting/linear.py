@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import Fitter
@@ -14,12 +15,19 @@ from dosevox.regression.logistic import standardised_design
 class Linear(Fitter):
     """Its limits and p are Student's."""
 
-    model_type = LinearModel
+    model_type, family = LinearModel, "linear"
     method = "Least squares"
 
     def fit(self, training: Training) -> Estimates:
         estimates = self.inference(training.x, training)["estimate"]
         return Estimates(estimates[0], estimates[1:])
+
+    def level(self, outcome: Outcome, linear_predictor: Array) -> float:
+        return float(np.mean(outcome.values - linear_predictor))
+
+    def squared_errors(self, outcome: Outcome, linear_predictor: Array, trained: Array) -> Array:
+        """As a share of the outcome's variance, so that their mean is 1 − R²."""
+        return (linear_predictor - outcome.values) ** 2 / outcome.values.var()
 
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
         y = training.y

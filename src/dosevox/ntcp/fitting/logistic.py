@@ -1,19 +1,24 @@
 """Logistic regression, for a binary outcome."""
 
+import numpy as np
+from scipy.special import expit, logit
+
+from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import Fitter
+from dosevox.ntcp.metrics.calibration import intercept_and_slope
 from dosevox.ntcp.models.model import LogisticModel
 from dosevox.ntcp.pipeline import Training
-from dosevox.regression.logistic import LogisticFit, logistic_regression
+from dosevox.regression.logistic import Likelihood, LogisticFit, logistic_regression
 from dosevox.regression.logistic_profile import profile
 
 
 class Logistic(Fitter):
     """Its limits are from the profile likelihood."""
 
-    model_type = LogisticModel
+    model_type, family = LogisticModel, "logistic"
 
     @property
     def method(self) -> str:
@@ -21,7 +26,20 @@ class Logistic(Fitter):
 
     def fit(self, training: Training) -> Estimates:
         fit = _finite(logistic_regression(training.x, training.y, firth=self.firth), training)
-        return Estimates(fit.coefficients[0] + training.intercept_correction, fit.coefficients[1:])
+        return Estimates(fit.coefficients[0], fit.coefficients[1:])
+
+    def level(self, outcome: Outcome, linear_predictor: Array) -> float:
+        """Firth's fit draws risks towards a half. This undoes that, as in Puhr's FLIC."""
+        y, offset = outcome.values, linear_predictor - linear_predictor.mean()
+        likelihood = Likelihood(np.ones((y.size, 1)), y, firth=False, offset=offset)
+        return likelihood.maximise(logit([y.mean()]))[0].beta[0] - linear_predictor.mean()
+
+    def calibration(self, outcome: Outcome, linear_predictor: Array) -> tuple[float, float]:
+        intercept, slope = intercept_and_slope(outcome.values, linear_predictor)
+        return intercept, slope
+
+    def squared_errors(self, outcome: Outcome, linear_predictor: Array, trained: Array) -> Array:
+        return (expit(linear_predictor) - outcome.values) ** 2
 
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
         found = profile(x, training.y, firth=self.firth)

@@ -12,17 +12,13 @@ from dosevox.ntcp.fitting.cox import Cox
 from dosevox.ntcp.fitting.fitter import Fitter, require_estimable
 from dosevox.ntcp.fitting.linear import Linear
 from dosevox.ntcp.fitting.logistic import Logistic
+from dosevox.ntcp.fitting.ordinal import Ordinal
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.model import LinearModel, LogisticModel, Table
+from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.options import SurvivalOptions
-from dosevox.ntcp.tables.cohort_table import (
-    EventCoding,
-    OutcomeCoding,
-    event_outcome,
-    read_cohort,
-    table_outcome,
-    warn_of_exclusions,
-)
+from dosevox.ntcp.tables.cohort_table import read_cohort, warn_of_exclusions
+from dosevox.ntcp.tables.outcomes import EventCoding, OutcomeCoding, event_outcome, table_outcome
 from dosevox.regression.cox_likelihood import Ties
 
 
@@ -46,7 +42,8 @@ def fit_logistic(
     table
         A DataFrame or a file, with one row per patient.
     outcome, predictors
-        Names of columns. Columns of words are categorical, with the first in order as reference.
+        Names of columns. Columns of words are categorical, with the commonest as the reference. A
+        predictor may also be "log(x)", "spline(x)", "spline(x, 4)" or a product, "a*b".
     firth
         Use Firth's penalty, with p from the penalised likelihood ratio. Otherwise p is Wald's, and
         separation is refused.
@@ -103,6 +100,39 @@ def fit_linear(
     return _fit(Linear(), table, scale, predictors, about)
 
 
+def fit_ordinal(
+    table: Table,
+    *,
+    outcome: str,
+    predictors: Sequence[str],
+    categorical: Collection[str] = (),
+    units: Mapping[str, str] | None = None,
+    endpoint: str = "",
+    **coding: Unpack[OutcomeCoding],
+) -> OrdinalModel:
+    """Fit a proportional-odds model of ordered grades, with Wald's limits and p.
+
+    Parameters
+    ----------
+    table, outcome, predictors, categorical, units, endpoint, **coding
+        As in ``fit_logistic``.
+
+    Returns
+    -------
+    OrdinalModel
+        With ``odds_ratios``, and ``predict`` for the risk of each grade.
+
+    Examples
+    --------
+    >>> model = dv.fit_ordinal(table, outcome="grade", predictors=["parotid_Dmean", "age"])
+    >>> model.predict(table, grade=2)
+    """
+    table = as_table(table)
+    grades = table_outcome(table, outcome, coding, ordinal=True)
+    about = {"categorical": categorical, "units": units, "endpoint": endpoint}
+    return _fit(Ordinal(), table, grades, predictors, about)
+
+
 def fit_cox(
     table: Table,
     *,
@@ -125,7 +155,7 @@ def fit_cox(
     time, event
         The columns of the time to the event or to the last follow-up, and of the event.
     predictors
-        Names of columns, each of which may be written as "log(x)", "spline(x)" or "spline(x, 4)".
+        As in ``fit_logistic``.
     ties
         "efron" or "breslow".
     categorical, units
@@ -146,10 +176,7 @@ def fit_cox(
     """
     table, fitter = as_table(table), Cox(ties=SurvivalOptions(ties=ties).ties)
     about = {"coding": coding, "time": time, "categorical": categorical, "units": units}
-    model = _fit(fitter, table, event_outcome(table, event, coding, time=time), predictors, about)
-    if any(term.se is None for term in model.terms.values()):
-        warnings.warn(model.notes[0], stacklevel=2)
-    return model
+    return _fit(fitter, table, event_outcome(table, event, coding, time=time), predictors, about)
 
 
 def _fit(
@@ -163,4 +190,6 @@ def _fit(
     require_estimable(cohort)
     model = fitter.model(cohort.training(), cohort)
     warn_of_exclusions(cohort.excluded)
+    if model.notes and any(term.se is None for term in model.terms.values()):
+        warnings.warn(model.notes[0], stacklevel=3)
     return model

@@ -73,6 +73,8 @@ def hosmer_lemeshow(groups: RiskGroups) -> HosmerLemeshow:
 
 def _has_line(y: Array, log_odds: Array) -> bool:
     cases, controls = log_odds[y == 1], log_odds[y == 0]
+    if not (cases.size and controls.size):
+        return False
     overlap = cases.min() < controls.max() and controls.min() < cases.max()
     return bool(overlap and np.ptp(log_odds) > 1e-9)
 

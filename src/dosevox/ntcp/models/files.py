@@ -18,6 +18,7 @@ _KINDS = {
     "logistic": ("model", "LogisticModel"),
     "linear": ("model", "LinearModel"),
     "lkb": ("lkb", "LkbModel"),
+    "ordinal": ("ordinal", "OrdinalModel"),
     "cox": ("cox", "CoxModel"),
 }
 

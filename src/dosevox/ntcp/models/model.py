@@ -59,6 +59,8 @@ class RegressionModel(Record, Reported):
         The outcome's column, and what counts as the event.
     transforms
         The predictors that enter as a logarithm or a spline.
+    products
+        For each term that is a product, the terms that are multiplied.
     performance
         Figures by name. One that ends in ``_apparent`` needs its twin that ends in ``_validated``.
     voxel
@@ -85,6 +87,7 @@ class RegressionModel(Record, Reported):
     predictors: tuple[Predictor, ...]
     terms: dict[str, Term]
     transforms: dict[str, Transform] = Field(default_factory=dict)
+    products: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     centre_column: str | None = None
     performance: dict[str, Any] | None = None
     voxel: dict[str, Any] | None = Field(None, repr=False)
@@ -98,6 +101,9 @@ class RegressionModel(Record, Reported):
             raise ValueError(f"there is no coefficient for {quoted(sorted(lacking))}")
         if set(self.transforms) - {p.name for p in self.predictors if not p.levels}:
             raise ValueError("only a numeric predictor can have a transform")
+        factors = {term for p in self.predictors for term in [*p.terms, *self.terms_of(p)]}
+        if any(not parts or set(parts) - factors for parts in self.products.values()):
+            raise ValueError("a product must multiply the predictors' terms")
         if any(term.by_centre for term in self.terms.values()) and not self.centre_column:
             raise ValueError("terms that differ by centre need centre_column")
         figures = self.performance or {}
@@ -110,14 +116,21 @@ class RegressionModel(Record, Reported):
     def terms_of(self, predictor: Predictor) -> list[str]:
         return own_terms(predictor, self.transforms)
 
+    def multiplies(self, predictor: Predictor) -> bool:
+        """Whether the predictor is a factor of a product."""
+        own = {*predictor.terms, *self.terms_of(predictor)}
+        return any(own & set(parts) for parts in self.products.values())
+
     def known_terms(self) -> list[str]:
-        return [term for predictor in self.predictors for term in self.terms_of(predictor)]
+        return [*(term for p in self.predictors for term in self.terms_of(p)), *self.products]
 
     def required_terms(self) -> list[str]:
         """A selection may have dropped categories, or some of a spline's terms."""
-        required = ["intercept"] * self.has_intercept
+        required = ["intercept"] * self.has_intercept + list(self.products)
         for predictor in self.predictors:
             own = self.terms_of(predictor)
+            if self.multiplies(predictor):
+                continue
             if predictor.levels and self.has_intercept:
                 dropped = {f"{predictor.name}[{level}]" for level in predictor.like_reference}
                 required += [term for term in own if term not in dropped]
@@ -145,7 +158,9 @@ class RegressionModel(Record, Reported):
     def design(self, table: pd.DataFrame, *, extrapolate: bool = False) -> pd.DataFrame:
         """The table as a column per term, with NaN where a value is missing."""
         columns = design_matrix(table, self.predictors, extrapolate=extrapolate)
-        return transformed(columns, self.transforms)
+        return transformed(
+            columns, self.transforms, self.products, row_names(table) if self.transforms else ()
+        )
 
     def term_values(self, table: Table, *, extrapolate: bool = False) -> pd.DataFrame:
         """What each coefficient is multiplied by: the design, filled and harmonised."""

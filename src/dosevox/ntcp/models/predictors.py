@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import model_validator
 
 from dosevox.clinical.covariates import YES_NO, Coding, coding_of
+from dosevox.clinical.rows import missing_cells
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.values import column_key, quoted
@@ -148,7 +149,7 @@ def _describe(name: str, values: pd.Series, categorical: bool, unit: str | None)
                 f"{quoted(coding.levels[:3])}.",
                 fix="Leave out ids, dates and free text, or list the column as categorical.",
             )
-        return Predictor(name=name, levels=coding.levels)
+        return Predictor(name=name, levels=_commonest_first(coding, values))
     numbers = coding.apply(values).ravel()
     known = numbers[~np.isnan(numbers)]
     low, high = (known.min(), known.max()) if known.size else (0.0, 0.0)
@@ -157,6 +158,14 @@ def _describe(name: str, values: pd.Series, categorical: bool, unit: str | None)
         return Predictor(name=name, binary=True)
     span = _rounded(low, decimal.ROUND_FLOOR), _rounded(high, decimal.ROUND_CEILING)
     return Predictor(name=name, unit=unit, range=span)
+
+
+def _commonest_first(coding: Coding, values: pd.Series) -> tuple[str, ...]:
+    """A rare reference would blur every contrast. Of no and yes, it is always no."""
+    levels, others = coding.levels or (), np.nansum(coding.apply(values), axis=0)
+    first = (~missing_cells(values)).sum() - others.sum()
+    commonest = levels[0 if levels == YES_NO else np.argmax([first, *others])]
+    return commonest, *(level for level in levels if level != commonest)
 
 
 def _rounded(value: float, direction: str) -> float:

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
-from dosevox.ntcp.metrics.calibration import intercept_and_slope
-from dosevox.ntcp.metrics.roc import ROC_GRID, auc, roc_on_grid
+from dosevox.ntcp.estimation import Regression
+from dosevox.ntcp.metrics.ranking import rank_score
+from dosevox.ntcp.metrics.roc import ROC_GRID, roc_on_grid
 from dosevox.ntcp.metrics.thresholds import THRESHOLDS
 from dosevox.ntcp.resampling.learner import Learner, Split
 
@@ -22,7 +24,7 @@ _STREAM = 2
 
 
 class Estimate(NamedTuple):
-    """A figure, with the 2.5th and 97.5th percentiles of its values over the resamples."""
+    """A figure with its limits: from a bootstrap, the 2.5th and 97.5th percentiles."""
 
     value: float
     lower: float
@@ -43,7 +45,7 @@ class Bootstrap:
     failures
         By reason, the number of resamples in which no model could be built.
     roc
-        The mean out-of-bag sensitivity at ``ROC_GRID``.
+        For a binary outcome, the mean out-of-bag sensitivity at ``ROC_GRID``.
     histogram
         Over all out-of-bag predictions, between the ``THRESHOLDS``: the number without the event,
         the number with it, and the sum of the risks.
@@ -68,7 +70,7 @@ class Bootstrap:
         return summarise(values, median=measure.startswith("calibration"))
 
     def left_out(self, measure: str) -> Estimate:
-        return summarise(self.out_of_bag[measure])
+        return summarise(self.out_of_bag[measure], median=measure.startswith("calibration"))
 
 
 def summarise(values: Array, *, median: bool = False) -> Estimate:
@@ -84,18 +86,20 @@ class _Scored(NamedTuple):
     scores: Array
     columns: Array
     roc: Array | None
-    histogram: Array
+    histogram: Array | float
 
 
 def nested_bootstrap(
     learner: Learner,
-    y: Array,
+    regression: Regression,
+    outcome: Outcome,
     resamples: int | Sequence[Split],
     *,
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> Bootstrap:
     """Build and score a model in each of this many resamples, or in each of the given ones."""
+    y = outcome.values
     count = len(resamples) if isinstance(resamples, Sequence) else resamples
 
     def run(number: int) -> _Scored | str:
@@ -110,7 +114,7 @@ def nested_bootstrap(
             log_odds, columns = learner(number, split, rng)
         except DosevoxError as error:
             return error.problems[0].cause
-        return _score(y, log_odds, split.rows, columns)
+        return _score(regression, outcome, log_odds, split.rows, columns)
 
     selected: list[Array] = []
     scores, failures = np.empty((count, 3, len(MEASURES))), Counter[str]()
@@ -136,14 +140,17 @@ def risk_histogram(y: Array, risk: Array) -> Array:
     return np.array([np.bincount(bins, part, THRESHOLDS.size + 1) for part in (1 - y, y, risk)])
 
 
-def _score(y: Array, log_odds: Array, rows: Array, columns: Array) -> _Scored:
-    risk = expit(log_odds)
+def _score(
+    regression: Regression, outcome: Outcome, log_odds: Array, rows: Array, columns: Array
+) -> _Scored:
+    y, errors = outcome.values, regression.squared_errors(outcome, log_odds, rows)
     out = np.flatnonzero(np.bincount(rows, minlength=y.size) == 0)
     scores = np.full((3, len(MEASURES)), np.nan)
     for score, part in zip(scores, (rows, np.arange(y.size), out), strict=True):
         if part.size:
-            score[:2] = auc(y[part], log_odds[part]), np.mean((risk[part] - y[part]) ** 2)
-            if part is not out:
-                score[2:] = intercept_and_slope(y[part], log_odds[part])
+            scored = outcome.take(part), log_odds[part]
+            score[:] = rank_score(*scored), errors[part].mean(), *regression.calibration(*scored)
+    if not outcome.traits.two_groups:
+        return _Scored(scores, columns, None, 0.0)
     roc = None if np.isnan(scores[2, 0]) else roc_on_grid(y[out], log_odds[out])
-    return _Scored(scores, columns, roc, risk_histogram(y[out], risk[out]))
+    return _Scored(scores, columns, roc, risk_histogram(y[out], expit(log_odds[out])))

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 
@@ -43,6 +44,16 @@ def stratified_folds(
     dealt = np.empty(labels.size, dtype=int)
     dealt[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(labels.size) % folds
     return dealt[member]
+
+
+def repeated_folds(outcome: Outcome, folds: int, repeats: int, seed: int) -> Array:
+    """Each patient's fold in each repeat, (repeats, patients), stratified by the outcome."""
+    strata = outcome.values
+    folds = min(folds, max(strata.size // 2, 2))  # A fold of one patient has no pair to rank.
+    if not outcome.traits.has_events:  # Groups of patients with neighbouring values.
+        strata = np.argsort(np.argsort(strata, kind="stable")) // max(folds, 1)
+    rng = np.random.default_rng(seed)
+    return np.array([stratified_folds(strata, folds, seed=rng) for _ in range(repeats)])
 
 
 def centre_folds(centres: ArrayLike) -> Array:

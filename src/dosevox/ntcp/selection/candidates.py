@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from dosevox.clinical.terms import term_columns
 from dosevox.core.errors import DosevoxError
-from dosevox.io.tables.files import find_column, guess_id_column
+from dosevox.io.tables.files import find_column, find_columns, guess_id_column
 from dosevox.io.tables.patterns import column_entries, is_pattern, matching_columns
 from dosevox.ntcp.models.model import Table
-from dosevox.ntcp.models.transforms import parse_predictor
 from dosevox.ntcp.options import RadiomicsSelectionOptions
 from dosevox.ntcp.pipeline import Step
 from dosevox.ntcp.selection.named import steps_for
@@ -35,7 +35,8 @@ def expand_candidates(
     entries = column_entries(table, entries)
     patterns = [entry for entry in entries if is_pattern(table, entry)]
     named = [entry for entry in entries if entry not in patterns]
-    kept = [parse_predictor(table, entry)[0] for entry in named]
+    needed = [name for entry in named for name in term_columns(entry, map(str, table))]
+    kept = find_columns(table, needed)
     barred = {find_column(table, name) for name in reserved if name} | {guess_id_column(table)}
     if leaking := [name for name in kept if name in barred]:
         raise DosevoxError(

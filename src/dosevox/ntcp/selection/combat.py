@@ -7,7 +7,6 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.pipeline import Training
-from dosevox.ntcp.selection.bypass import spared_columns
 
 _FEWEST_PATIENTS = 3
 _FEWEST_FOR_PRIOR = 3
@@ -44,7 +43,7 @@ class ComBat:
         mean = np.vstack(list(groups.values())).mean(axis=0)
         spread = np.vstack([rows - rows.mean(axis=0) for rows in groups.values()]).std(axis=0)
         varies = spread > 1e-9 * np.abs(x).max(axis=0)
-        spared = spared_columns(training, self.spare)
+        spared = training.named(self.spare)
         used = varies & ~training.indicators & ~spared
         by_centre = {}
         for label, rows in groups.items():

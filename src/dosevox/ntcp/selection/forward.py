@@ -76,7 +76,7 @@ class ForwardSelection:
         """For each usable resample, the columns as they entered, and the AUC after each."""
         _, rows, copies = np.unique(training.distinct_rows(), return_index=True, return_counts=True)
         patient = np.unique(training.patients[rows], return_inverse=True)[1]
-        size, x, y = patient.max() + 1, training.x[rows], training.y[rows]
+        size, x, y = patient.max() + 1, training.x[rows], _events(training)[rows]
         draws = rng.integers(size, size=(self.resamples, size))
         draws += size * np.arange(self.resamples)[:, None]
         weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)[:, patient]
@@ -87,11 +87,20 @@ class ForwardSelection:
             y,
             np.ascontiguousarray(weights[usable] * copies, float),
             min(self.order or self.max_order, x.shape[1]),
+            np.append(False, training.rising),
         )
 
 
+def _events(training: Training) -> Array:
+    """Grades are split where the two groups are most even."""
+    values = training.y
+    cuts = np.unique(values)[:-1, None]
+    above = values > cuts
+    return above[np.abs(above.mean(axis=1) - 0.5).argmin()] * 1.0 if cuts.size else values
+
+
 @kernel(fastmath=REORDER)
-def _best_addition(x: Array, model: Array, residual: Array, variance: Array) -> int:
+def _best_addition(x: Array, model: Array, residual: Array, variance: Array, rising: Array) -> int:
     """The feature with the highest score statistic, given those in the model; 0 if none adds."""
     patients = x.shape[1]
     basis, weighted = np.zeros((len(model), patients)), np.empty((len(model), patients))
@@ -114,8 +123,9 @@ def _best_addition(x: Array, model: Array, residual: Array, variance: Array) -> 
         whole = information = dot(work, x[j])
         for a in range(len(model)):
             information -= dot(x[j], weighted[a]) ** 2
-        if information > 1e-9 * whole:
-            statistic = dot(x[j], residual) ** 2 / information
+        score = dot(x[j], residual)
+        if information > 1e-9 * whole and (score > 0 or not rising[j]):
+            statistic = score**2 / information
             if statistic > highest * (1 + 1e-9):
                 best, highest = j, statistic
     return best
@@ -138,12 +148,12 @@ def _left_out_auc(y: Array, weights: Array, eta: Array, controls: Array) -> floa
 
 
 @kernel()
-def _forward(x: Array, y: Array, weights: Array, orders: int) -> tuple[Array, Array]:
+def _forward(x: Array, y: Array, weights: Array, orders: int, rising: Array) -> tuple[Array, Array]:
     resamples, patients = weights.shape
     entered, aucs = np.empty((resamples, orders), np.int64), np.empty((resamples, orders))
     residual, variance, scratch = np.empty(patients), np.empty(patients), np.empty(patients)
     lasso, ridge = np.zeros(orders + 1), np.zeros(orders + 1)
-    ridge[1:] = _RIDGE
+    ridge[1:], signed = _RIDGE, np.zeros(orders + 1, np.bool_)
     for resample in range(resamples):
         weight, model = weights[resample], np.zeros((orders + 1, patients))
         beta, eta = np.zeros(orders + 1), np.zeros(patients)
@@ -151,12 +161,12 @@ def _forward(x: Array, y: Array, weights: Array, orders: int) -> tuple[Array, Ar
         for order in range(-1, orders):
             if order >= 0:
                 fill_residuals(y, weight, eta, residual, variance)
-                feature = _best_addition(x, model[:size], residual, variance)
+                feature = _best_addition(x, model[:size], residual, variance, rising)
                 entered[resample, order] = feature - 1
                 if feature:
                     add_multiple(model[size], 1.0, x[feature])
                     size += 1
-            descend(model[:size], y, weight, lasso, ridge, beta, eta, 1e-5)
+            descend(model[:size], y, weight, lasso, ridge, signed, beta, eta, 1e-5)
             if order >= 0:
                 aucs[resample, order] = _left_out_auc(y, weight, eta, scratch)
     return entered, aucs

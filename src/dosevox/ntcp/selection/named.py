@@ -6,9 +6,9 @@ from dosevox.clinical.outcome import Outcome
 from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.pipeline import Step
 from dosevox.ntcp.selection.smote import Smote
-from dosevox.ntcp.steps import Impute, SpearmanScreen, Standardise
+from dosevox.ntcp.steps import Impute, PoolRare, SpearmanScreen, Standardise
 
-_FOR_EVENTS_ONLY = ("ElasticNet", "ForwardSelection")
+_FOR_ODDS = ("ElasticNet", "ForwardSelection")
 
 
 # Each imports its kernels late, so that a model without selection loads no Numba.
@@ -18,16 +18,16 @@ def _none() -> Sequence[Step]:
     return Impute(), Standardise()
 
 
-def _elastic_net() -> Sequence[Step]:
+def _elastic_net(*, refit: bool = False) -> Sequence[Step]:
     from dosevox.ntcp.elastic_net import ElasticNet
 
-    return Impute(), Standardise(), ElasticNet()
+    return Impute(), PoolRare(), Standardise(), ElasticNet(refit=refit)
 
 
 def _forward() -> Sequence[Step]:
     from dosevox.ntcp.selection.forward import ForwardSelection
 
-    return Impute(), Standardise(), SpearmanScreen(), ForwardSelection()
+    return Impute(), PoolRare(), Standardise(), SpearmanScreen(), ForwardSelection()
 
 
 def _radiomics(*, combat: bool = False) -> Sequence[Step]:
@@ -38,6 +38,7 @@ def _radiomics(*, combat: bool = False) -> Sequence[Step]:
 
 SELECTIONS: dict[str, Callable[[], Sequence[Step]]] = {
     "elastic_net": _elastic_net,
+    "elastic_net_firth": lambda: _elastic_net(refit=True),
     "forward": _forward,
     "none": _none,
     "radiomics": _radiomics,
@@ -59,9 +60,10 @@ def steps_for(
         )
     if outcome is None or outcome.traits.two_groups:
         return steps
-    if any(type(getattr(step, "step", step)).__name__ in _FOR_EVENTS_ONLY for step in steps):
+    for_odds = any(type(getattr(step, "step", step)).__name__ in _FOR_ODDS for step in steps)
+    if for_odds and outcome.traits.effect_map != "odds_ratio":
         raise DosevoxError(
-            "The elastic net and forward selection need a binary outcome.",
+            "The elastic net and forward selection need a binary outcome, or grades.",
             fix='Use the selection "radiomics", or model the event by a fixed horizon.',
         )
     return [step for step in steps if not isinstance(step, Smote)]

@@ -1,7 +1,7 @@
 """The selection for many imaging features, as steps that resampling repeats."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.io.tables.files import as_table
+from dosevox.ntcp.elastic_net import ElasticNet
 from dosevox.ntcp.options import RadiomicsSelectionOptions
 from dosevox.ntcp.pipeline import Step, Training
 from dosevox.ntcp.selection.boosting import BoostedTrees
@@ -17,7 +18,7 @@ from dosevox.ntcp.selection.bypass import Sparing
 from dosevox.ntcp.selection.combat import ComBat
 from dosevox.ntcp.selection.reproducibility import Reproducible
 from dosevox.ntcp.selection.smote import Smote
-from dosevox.ntcp.steps import Impute, Standardise, screen_correlated
+from dosevox.ntcp.steps import Impute, PoolRare, Standardise, screen_correlated
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def radiomics_steps(
     names = (always,) if isinstance(always, str) else tuple(always)
 
     def sparing(step: Step) -> Step:
+        if isinstance(step, ElasticNet):
+            return replace(step, always=names)
         return Sparing(step, names) if names else step
 
     steps: list[Step] = []
@@ -91,7 +94,9 @@ def radiomics_steps(
             raise DosevoxError("The ICC compares two tables.", fix="Give the cohort's table first.")
         tables = as_table(table), as_table(second_contours)
         steps.append(sparing(Reproducible.between(*tables, id_column=id_column)))
-    steps += [Impute(), *[ComBat(names)] * combat, Standardise()]
+    steps += [Impute(), sparing(PoolRare()), *[ComBat(names)] * combat, Standardise()]
     choosing = (PearsonScreen(), BoostedTrees(most)) if choosing is None else choosing
-    steps += [sparing(step) for step in choosing if not isinstance(step, Impute | Standardise)]
+    steps += [
+        sparing(step) for step in choosing if not isinstance(step, Impute | PoolRare | Standardise)
+    ]
     return (*steps, *[Smote()] * smote)

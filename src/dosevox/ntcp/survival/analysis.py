@@ -29,13 +29,8 @@ from dosevox.ntcp.selection.candidates import expand_candidates
 from dosevox.ntcp.selection.named import steps_for
 from dosevox.ntcp.survival import hazard_ratios
 from dosevox.ntcp.survival.summary import summarise_survival
-from dosevox.ntcp.tables.cohort_table import (
-    CohortTable,
-    EventCoding,
-    event_outcome,
-    read_cohort,
-    warn_of_exclusions,
-)
+from dosevox.ntcp.tables.cohort_table import CohortTable, read_cohort, warn_of_exclusions
+from dosevox.ntcp.tables.outcomes import EventCoding, event_outcome
 from dosevox.regression.cox_likelihood import Ties
 from dosevox.regression.survival_curves import median_follow_up
 
@@ -84,6 +79,11 @@ class SurvivalAnalysis(Saved):
     def c_index_validated(self) -> float | None:
         """The mean of the folds' C-indices."""
         return self.development.auc_validated if self.development else None
+
+    @property
+    def c_index_validated_ci(self) -> tuple[float, float] | None:
+        """95% limits for the model's C-index in new patients."""
+        return self.development.auc_validated_ci if self.development else None
 
     @property
     def fold_scores(self) -> Array:
@@ -145,6 +145,8 @@ def analyse_survival(
     predictors: Sequence[str] = (),
     by: Sequence[str] = (),
     folds: int | Sequence[Fold] = ResamplingOptions.folds,
+    repeats: int | None = ResamplingOptions.repeats,
+    allow_protective: bool | Sequence[str] = False,
     risk_groups: int = SurvivalOptions.risk_groups,
     selection: str | Sequence[Step] | None = None,
     impute: bool = SurvivalOptions.impute,
@@ -170,6 +172,8 @@ def analyse_survival(
     folds
         How many; or for each fold, its rows of the table and the columns made anew without them.
         Such a column may be all NaN, there or in the table, and is then left out of that model.
+    repeats, allow_protective
+        As in ``develop_model``.
     risk_groups
         Into how many groups, 2 to 4, the held-out patients are divided.
     selection
@@ -231,8 +235,15 @@ def analyse_survival(
         labels, made = _given_folds(folds, cohort) if isinstance(folds, Sequence) else (folds, None)
         if not selects and made is None:
             require_estimable(cohort)
-        plan = Resampling(0, labels, seed, n_jobs)
-        development = develop(cohort, steps, Cox(ties=options.ties), plan, remake=ready_made(made))
+        plan = Resampling(0, labels, seed, n_jobs, repeats)
+        development = develop(
+            cohort,
+            steps,
+            Cox(ties=options.ties),
+            plan,
+            remake=ready_made(made),
+            allow_protective=allow_protective,
+        )
     warn_of_exclusions(cohort.excluded)
     methods = [step.description for step in (steps if selects else steps[: int(impute)])]
     return SurvivalAnalysis(cohort, development, options, selects, methods, groupings)

@@ -24,12 +24,11 @@ def curves_by_group(
     """
     assert outcome.time is not None
     ticks = _ticks(outcome.time.max())
-    even = np.arange(ticks.size * _STEPS_PER_TICK) * ticks[1] / _STEPS_PER_TICK
     present = np.unique(codes[codes >= 0])
     curves = []
     for code in present:
         curve = curve_of(outcome.take(codes == code))
-        times = np.append(0, curve.time) if exact else even[even <= curve.time[-1]]
+        times = np.append(0, curve.time)
         curves.append(
             {
                 "label": labels[code],
@@ -41,7 +40,7 @@ def curves_by_group(
                 "estimate": curve.at(times),
                 "lower": curve.at(times, "lower"),
                 "upper": curve.at(times, "upper"),
-                "censored": 1 + np.flatnonzero(curve.censored) if exact else [],
+                "censored": 1 + np.flatnonzero(curve.censored),
             }
         )
     grouped, test = codes >= 0, None
@@ -50,9 +49,33 @@ def curves_by_group(
         test = {"statistic": result.statistic, "df": result.df, "p": result.p}
     kind = "survival" if outcome.competing is None else "incidence"
     left_out = (~grouped).sum()
-    return plain(
-        {"kind": kind, "ticks": ticks, "curves": curves, "log_rank": test, "ungrouped": left_out}
-    )
+    found = {
+        "kind": kind,
+        "ticks": ticks,
+        "curves": curves,
+        "log_rank": test,
+        "ungrouped": left_out,
+    }
+    found = plain(found | {"exact": True})
+    return found if exact else coarsened(found)
+
+
+def coarsened(content: Any) -> Any:
+    """JSON values in which any exact curves are read off at even times, without censoring marks."""
+    if not isinstance(content, dict):
+        return content
+    if content.get("exact") is not True:
+        return {name: coarsened(part) for name, part in content.items()}
+    ticks, curves = content["ticks"], []
+    even = np.arange(len(ticks) * _STEPS_PER_TICK) * ticks[1] / _STEPS_PER_TICK
+    for curve in content["curves"]:
+        times = even[even <= curve["time"][-1]]
+        steps = np.searchsorted(curve["time"], times, "right") - 1
+        read = {
+            part: [curve[part][step] for step in steps] for part in ("estimate", "lower", "upper")
+        }
+        curves.append(curve | read | {"time": times.tolist(), "censored": []})
+    return content | {"curves": curves, "exact": False}
 
 
 def curve_of(outcome: Outcome) -> Curve:

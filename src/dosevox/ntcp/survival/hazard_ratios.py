@@ -9,7 +9,7 @@ import pandas as pd
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.ntcp.fitting.cox import wald_columns
+from dosevox.ntcp.fitting.cox import cox_columns
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.predictors import Predictor
 from dosevox.ntcp.tables.cohort_table import CohortTable
@@ -60,6 +60,8 @@ def model_tests(cohort: CohortTable, model: CoxModel, x: Array, ties: Ties) -> M
         predictor.name: [names.index(t) for t in model.terms_of(predictor) if t in model.terms]
         for predictor in model.predictors
     }
+    places = {name: own for name, own in places.items() if own}
+    places |= {name: [names.index(name)] for name in model.products}
     rows, ratios = [], _ratios(fit)
     for predictor, own in places.items():
         without = cox_regression(np.delete(x, own, axis=1), time, event, ties=ties)
@@ -82,14 +84,14 @@ def model_tests(cohort: CohortTable, model: CoxModel, x: Array, ties: Ties) -> M
         {
             name: _spline_effect(cohort, name, names, places[name], fit)
             for name, change in model.transforms.items()
-            if change.knots and not fit.unbounded.any()
+            if change.knots and name in places and not fit.unbounded.any()
         },
     )
 
 
 def _ratios(fit: CoxFit) -> Array:
     """Per term: the hazard ratio, its limits and p. All are NaN where the estimate is infinite."""
-    wald = wald_columns(fit)
+    wald = cox_columns(fit)
     logs = np.where(fit.unbounded, np.nan, [wald[part] for part in ("estimate", "lower", "upper")])
     with np.errstate(over="ignore"):
         return np.column_stack([*np.exp(logs), wald["p"]])

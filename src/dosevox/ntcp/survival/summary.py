@@ -60,6 +60,11 @@ def summarise_survival(found: "SurvivalAnalysis", *, exact_curves: bool) -> dict
             test["statistic"] /= 2
             test["p"] = chi_square_p(test["statistic"], test["df"])
         summary["validation"] = {
+            **found.development.performance(),
+            **found.development.held_out(),
+            "repeats": len(validation.folds),
+            "rising": found.development.rising,
+            "notes": found.development.notes,
             "fold_scores": validation.fold_scores,
             "folds_with_predictor": validation.folds_with_predictor,
             "failures": validation.failures,

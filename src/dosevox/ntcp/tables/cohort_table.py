@@ -3,45 +3,35 @@
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dosevox.clinical.outcome import Outcome, read_outcome
+from dosevox.clinical.outcome import Outcome
 from dosevox.clinical.rows import centre_labels, complete_cases
+from dosevox.clinical.terms import (
+    Factor,
+    column_forms,
+    parse_entry,
+    place_knots,
+    product_terms,
+    products_of,
+    require_varying_factors,
+)
 from dosevox.core.arrays import Array
-from dosevox.core.errors import DosevoxError, Problem, raise_problems
-from dosevox.core.gathering import gathering
-from dosevox.core.values import label, quoted
-from dosevox.io.tables.files import find_column, guess_id_column, has_column, patient_ids
+from dosevox.core.errors import DosevoxError
+from dosevox.core.values import quoted
+from dosevox.io.tables.files import (
+    find_column,
+    find_columns,
+    has_column,
+)
 from dosevox.io.tables.patterns import matching_columns
 from dosevox.ntcp.models.predictors import Predictor, describe_predictors, design_matrix, row_names
-from dosevox.ntcp.models.transforms import (
-    Transform,
-    fit_transform,
-    own_terms,
-    parse_predictor,
-    transformed,
-)
+from dosevox.ntcp.models.transforms import Transform, own_terms, transformed
 from dosevox.ntcp.pipeline import Training
-
-
-class OutcomeCoding(TypedDict, total=False):
-    """What the outcome's values mean, where they are not 0/1 or yes/no: see ``read_outcome``."""
-
-    event_from: float | None
-    events: Sequence[Any]
-    non_events: Sequence[Any]
-    missing: Sequence[Any]
-    real_values: Sequence[float]
-
-
-class EventCoding(OutcomeCoding, total=False):
-    """What the event column's values mean. A competing event is some of them, or a 0/1 column."""
-
-    competing: Sequence[Any]
-    competing_column: str | None
+from dosevox.ntcp.tables.outcomes import endpoint_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +43,7 @@ class CohortTable:
     time_column: str
     predictors: tuple[Predictor, ...]
     transforms: dict[str, Transform]
+    products: dict[str, tuple[str, ...]]
     columns: pd.DataFrame  # The predictors as they are, with categories coded.
     design: pd.DataFrame  # A column per term.
     rows: Array
@@ -77,14 +68,24 @@ class CohortTable:
         return own_terms(predictor, self.transforms)
 
     @property
+    def candidates(self) -> list[str]:
+        """The predictors' names, and then the products'."""
+        return [*(predictor.name for predictor in self.predictors), *self.products]
+
+    @property
     def owners(self) -> Array:
-        """For each term, the place of its predictor."""
-        sizes = [len(self.terms_of(predictor)) for predictor in self.predictors]
+        """For each term, the place of its candidate."""
+        sizes = [*map(len, map(self.terms_of, self.predictors)), *[1] * len(self.products)]
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    def terms_using(self, names: Collection[str]) -> Array:
+        """Which terms are made of these predictors, alone or in a product."""
+        own = {t for p in self.predictors if p.name in names for t in p.terms + self.terms_of(p)}
+        return np.array([bool(own & {*self.products.get(t, [t])}) for t in self.design], bool)
+
     def training(self) -> Training:
-        coded = np.array([bool(p.categories) for p in self.predictors], dtype=bool)[self.owners]
-        factors = np.where(coded, self.owners, -1)
+        coded = [bool(p.categories) for p in self.predictors] + [False] * len(self.products)
+        factors = np.where(np.array(coded, bool)[self.owners], self.owners, -1)
         whole = Training.of(self.design, self.y, list(self.design), self.centres, factors)
         return replace(whole, patients=self.rows, outcome=self.outcome)
 
@@ -93,50 +94,6 @@ def warn_of_exclusions(excluded: Mapping[str, str]) -> None:
     if excluded:
         listed = quoted(f"{patient}: {reason}" for patient, reason in excluded.items())
         warnings.warn(f"{len(excluded)} patients were left out: {listed}.", stacklevel=3)
-
-
-def table_outcome(
-    table: pd.DataFrame,
-    column: str,
-    coding: Mapping[str, Any],
-    *,
-    time: str | None = None,
-    continuous: bool = False,
-) -> Outcome:
-    """The outcome of each row, NaN where unknown. A patient in two rows is refused."""
-    if (id_column := guess_id_column(table)) is not None:
-        patient_ids(table, id_column)
-    if unknown := set(coding) - set(EventCoding.__annotations__):
-        raise DosevoxError(f"{quoted(unknown)} is not an option.", fix="Check its spelling.")
-    options = dict(coding)
-    rival_column, column = options.pop("competing_column", None), find_column(table, column)
-    if time is not None:
-        options |= {"time": table[find_column(table, time)], "time_name": time}
-    outcome = read_outcome(table[column], name=column, continuous=continuous, **options)
-    if rival_column is None:
-        return outcome
-    if time is None or outcome.competing is not None:
-        raise DosevoxError(
-            "competing_column needs a time column, and cannot stand beside competing.",
-            fix="Name the time, and state the competing event in one way.",
-        )
-    cells = table[find_column(table, rival_column)]
-    rival = read_outcome(cells, name=rival_column, time=outcome.time, allow_constant=True).values
-    values = np.where(np.isnan(rival) & (outcome.values == 0), np.nan, outcome.values)
-    return replace(outcome, values=values, competing=(rival == 1) & (values == 0))
-
-
-def event_outcome(
-    table: pd.DataFrame, column: str, coding: Mapping[str, Any], *, time: str | None = None
-) -> Outcome:
-    """``table_outcome`` for a model of an event."""
-    outcome = table_outcome(table, column, coding, time=time)
-    if not outcome.traits.has_events:
-        raise DosevoxError(
-            f"Outcome '{column}' holds many different numbers, and an NTCP model needs an event.",
-            fix="Set event_from to the lowest value that is an event, or use dv.fit_linear.",
-        )
-    return outcome
 
 
 def read_cohort(
@@ -158,7 +115,8 @@ def read_cohort(
     """
     coding, time = coding or {}, find_column(table, time) if has_column(table, time) else time
     reserved = [outcome.name, time, coding.get("competing_column")]
-    knots = _forms(table, entries, reserved, centre)
+    parsed = _parsed(table, entries, reserved, centre)
+    knots = column_forms(parsed)
     categorical = matching_columns(table, categorical)
     predictors = describe_predictors(table, list(knots), categorical, units)
     columns = design_matrix(table, predictors, extrapolate=True)
@@ -178,19 +136,23 @@ def read_cohort(
         predictors = describe_predictors(table.iloc[rows], list(knots), categorical, units)
         columns = design_matrix(table.iloc[rows], predictors, extrapolate=True)
     transforms = {
-        p.name: fit_transform(p, columns, count)
+        p.name: Transform(
+            knots=place_knots(p.name, None if p.categories else columns[p.name].to_numpy(), count)
+        )
         for p in predictors
         if (count := knots[p.name]) is not None
     }
     centre = centre and find_column(table, centre)
+    products = _products(parsed, {p.name: p for p in predictors}, transforms, columns, outcome)
     return CohortTable(
         outcome=outcome,
         endpoint=endpoint or endpoint_text(outcome.name, coding) + f" over {time}" * bool(time),
         time_column=time,
         predictors=predictors,
         transforms=transforms,
+        products=products,
         columns=columns,
-        design=transformed(columns, transforms),
+        design=transformed(columns, transforms, products, [ids[row] for row in rows]),
         rows=rows,
         ids=ids,
         excluded=excluded,
@@ -199,28 +161,51 @@ def read_cohort(
     )
 
 
-def _forms(
+def _parsed(
     table: pd.DataFrame, entries: Sequence[str], outcome: Sequence[str | None], centre: str | None
-) -> dict[str, int | None]:
-    """By column, its knots as ``parse_predictor`` gives them."""
+) -> list[tuple[Factor, ...]]:
     own = [find_column(table, name) for name in outcome if name and has_column(table, name)]
     listed = matching_columns(table, entries, reserved=[*own, centre])
-    parsed, problems = [], list[Problem]()
-    for text in listed:
-        with gathering(problems):
-            parsed.append(parse_predictor(table, text))
-    raise_problems(problems)
-    if len(knots := dict(parsed)) < len(set(parsed)):
-        raise DosevoxError("A column is a predictor in two forms.", fix="Name each column once.")
-    if leaking := [name for name in own if name in knots]:
+    parsed = [(Factor(e),) if e in table else parse_entry(e, map(str, table)) for e in listed]
+    names = find_columns(table, [factor.column for entry in parsed for factor in entry])
+    if leaking := [name for name in own if name in names]:
         raise DosevoxError(
             f"'{leaking[0]}' is part of the outcome, and is among the predictors.", fix="Remove it."
         )
-    return knots
+    return parsed
 
 
-def endpoint_text(outcome: str, coding: Mapping[str, Any]) -> str:
-    if (lowest := coding.get("event_from")) is not None:
-        return f"{outcome} of {label(lowest)} or more"
-    events = coding.get("events", ())
-    return f"{outcome} is {' or '.join(map(label, events))}" if len(events) else outcome
+def _products(
+    entries: Sequence[Sequence[Factor]],
+    predictors: Mapping[str, Predictor],
+    transforms: Mapping[str, Transform],
+    columns: pd.DataFrame,
+    outcome: Outcome,
+) -> dict[str, tuple[str, ...]]:
+    products: dict[str, tuple[str, ...]] = {}
+    for factors in products_of(entries):
+        own = [predictors[factor.column] for factor in factors]
+        blocks = {p.name: columns[p.terms].to_numpy() for p in own}
+        # A column that is all NaN is a region that was not found, and may be in some folds.
+        require_varying_factors(
+            {n: b for n, b in blocks.items() if not (b.size and np.isnan(b).all())}
+        )
+        for predictor in own:
+            _require_events_in_each_group(predictor, blocks[predictor.name], outcome)
+        forms = zip(own, factors, strict=True)
+        products |= product_terms(
+            [own_terms(p, {} if f.knots is None else transforms) for p, f in forms]
+        )
+    return products
+
+
+def _require_events_in_each_group(predictor: Predictor, coded: Array, outcome: Outcome) -> None:
+    for place, level in enumerate(predictor.categories or ()):
+        values = outcome.values[coded @ np.arange(1, coded.shape[1] + 1) == place]
+        if not (values.any() if outcome.traits.timed else np.unique(values).size > 1):
+            state = "no events" if outcome.traits.has_events and not values.any() else "one outcome"
+            raise DosevoxError(
+                f"The group '{level}' of '{predictor.name}' has {state} among its {values.size} "
+                "patients, so an interaction with it cannot be estimated.",
+                fix="Merge that group with another, or remove the product.",
+            )

@@ -7,17 +7,13 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from dosevox.clinical.covariates import group_codes
 from dosevox.core.arrays import Array
 from dosevox.io.tables.files import as_table
 from dosevox.ntcp.models.model import Table
 from dosevox.ntcp.models.predictors import Predictor
-from dosevox.ntcp.tables.cohort_table import (
-    CohortTable,
-    OutcomeCoding,
-    event_outcome,
-    read_cohort,
-    warn_of_exclusions,
-)
+from dosevox.ntcp.tables.cohort_table import CohortTable, read_cohort, warn_of_exclusions
+from dosevox.ntcp.tables.outcomes import OutcomeCoding, event_outcome
 
 GROUPS = ("all", "no_event", "event")
 _RANDOM_TABLES = 20_000
@@ -65,9 +61,10 @@ def baseline_rows(cohort: CohortTable, predictors: Sequence[Predictor]) -> list[
     for predictor in predictors:
         coded = cohort.columns[predictor.terms].to_numpy()
         known = ~np.isnan(coded).any(axis=1)
-        coded, event = coded[known], cohort.y[known] == 1
+        coded, event = coded[known], cohort.y[known] > cohort.y.min()
         if levels := predictor.categories:
-            level = (coded @ np.arange(1, len(levels))).astype(int)
+            places, ordered = group_codes(levels)
+            level, levels = places[(coded @ np.arange(1, len(levels))).astype(int)], tuple(ordered)
             counts = np.array(
                 [np.bincount(level[g], minlength=len(levels)) for g in (~event, event)]
             )

@@ -12,8 +12,13 @@ from dosevox.report.models.charts import numbers, short
 from dosevox.report.models.model import model_blocks
 from dosevox.report.models.performance import (
     CALIBRATION,
+    INTERVAL_METHOD,
     estimate_text,
+    rising_blocks,
+    score_names,
     threshold_table,
+    validated_facts,
+    verdict,
     with_limits,
     youden_table,
 )
@@ -46,16 +51,20 @@ def development_sections(
 
 
 def _result(summary: Summary) -> list[Block]:
-    model, figures, by = summary["model"], summary["performance"], summary["validated"]["by"]
-    facts = [
-        (f"Validated AUC ({by})", fixed(figures["auc_validated"])),
-        ("Apparent AUC", fixed(figures["auc_apparent"])),
-        ("Patients", f"{model['patients']:,}"),
-        ("Events", f"{model['events']:,}"),
-    ]
+    model, figures = summary["model"], summary["performance"]
+    facts = [*validated_facts(figures), ("Patients", f"{model['patients']:,}")]
+    facts += [("Events", f"{model['events']:,}")] if "events" in model else []
     names = join_words(predictor["name"] for predictor in model["predictors"])
     lead = f"The model uses {names}." if names else "No candidate entered the model."
-    advice = "Quote the validated AUC: the apparent one is from the patients who built the model."
+    advice = (
+        f"{verdict(figures)} Quote the validated figure, which is {summary['validated']['by']}: "
+        "the apparent one is from the patients who built the model."
+    )
+    folds, resampled = summary["cross_validation"], summary.get("bootstrap", {})
+    if empty := len(folds["fold_aucs"]) - folds["folds_with_predictor"]:
+        advice += f" {empty} of the {len(folds['fold_aucs'])} folds found nothing, and score 0.5."
+    if empty := resampled.get("without_predictor"):
+        advice += f" {empty:,} of the {resampled['resamples']:,} resamples found nothing."
     notes = list(summary["notes"])
     if summary["excluded"]:
         notes.append(f"Left out for a missing value: {count(summary['excluded'], 'patient')}.")
@@ -66,10 +75,13 @@ def _result(summary: Summary) -> list[Block]:
             f"A fold failed, and scores 0.5: {why}"
             for why in summary.get(part, {}).get("failures", ())
         ]
-    return [Facts(facts), Text(f"{lead} {advice}"), *(Note(note, warning=True) for note in notes)]
+    texts = [Text(f"{lead} {advice}"), *rising_blocks(summary.get("rising", ()))]
+    return [Facts(facts), *texts, *(Note(note, warning=True) for note in dict.fromkeys(notes))]
 
 
 def _performance(summary: Summary, prefix: str, brief: bool) -> list[Block]:
+    if "apparent" not in summary:
+        return [*_centres(summary), _grade_calibration(summary["validated"], prefix)]
     apparent, validated, figures = summary["apparent"], summary["validated"], summary["performance"]
     by = validated["by"].capitalize()
     pairs = {
@@ -96,6 +108,14 @@ def _performance(summary: Summary, prefix: str, brief: bool) -> list[Block]:
         for name, rates in pairs["thresholds"].items()
     ]
     return [*blocks, youden_table(apparent["youden"]), *tables]
+
+
+def _grade_calibration(validated: Summary, prefix: str) -> Chart:
+    groups = {f"Grade {grade} or worse": own for grade, own in validated["grades"].items()}
+    caption = "Cross-validated calibration of each grade, in groups of rising risk."
+    return charts.calibration_chart(
+        groups, name=f"{prefix}calibration", caption=caption, limits=False
+    )
 
 
 def _figures_table(summary: Summary) -> Table:
@@ -132,14 +152,15 @@ def _centres(summary: Summary) -> list[Block]:
     if "centres" not in summary:
         return []
     centres, figures = summary["centres"], summary["performance"]
-    columns = {"Centre": "labels", "Patients": "patients", "AUC when left out": "fold_aucs"}
+    score, title = score_names(figures)
+    columns = {"Centre": "labels", "Patients": "patients", f"{title} when left out": "fold_aucs"}
     caption = (
-        "Leaving out one centre at a time, the mean AUC is "
-        f"{fixed(figures.get('auc_leave_centre_out'))}. "
-        f"Within centres, the cross-validated AUC is {fixed(figures.get('auc_within_centre'))}."
+        f"Leaving out one centre at a time, the mean {title} is "
+        f"{fixed(figures.get(f'{score}_leave_centre_out'))}. "
+        f"Within centres, it is {with_limits(figures, f'{score}_within_centre')}."
     )
     frame = pd.DataFrame({label: centres[key] for label, key in columns.items()})
-    return [Table(frame, caption, {"AUC when left out": fixed})]
+    return [Table(frame, caption, {f"{title} when left out": fixed})]
 
 
 def _selection(summary: Summary, prefix: str) -> list[Block]:
@@ -192,6 +213,8 @@ def _cohort(summary: Summary, prefix: str, brief: bool) -> list[Block]:
     if "baseline" not in summary:
         return []
     labels = {"no_event": "Without the event", "event": "With the event", "p": "p"}
+    if "grades" in summary["model"]:
+        labels |= {"no_event": "Lowest grade", "event": "Higher grades"}
     frame = pd.DataFrame(summary["baseline"]).rename(
         columns=lambda c: labels.get(c, c.capitalize())
     )
@@ -215,10 +238,12 @@ def _cohort(summary: Summary, prefix: str, brief: bool) -> list[Block]:
 
 def _methods(summary: Summary) -> str:
     folds = len(summary["cross_validation"]["fold_aucs"])
+    repeats = summary["cross_validation"].get("repeats", 1)
     sentences = [
         *summary["methods"],
-        f"All steps were repeated in each of {folds} cross-validation folds, whose AUCs were "
-        "averaged.",
+        f"All steps were repeated in each of {folds} cross-validation folds"
+        + f" ({repeats} repeats of {folds // repeats})" * (repeats > 1)
+        + ", whose scores were averaged.",
     ]
     if bootstrap := summary.get("bootstrap"):
         failed, unscored = sum(bootstrap["failures"].values()), bootstrap["without_out_of_bag_auc"]
@@ -226,6 +251,8 @@ def _methods(summary: Summary) -> str:
             f"They were also repeated in {count(bootstrap['resamples'], 'bootstrap resample')}"
             f", of which {failed} failed and {unscored} left out patients of one outcome only."
         )
-    if summary["selection"]:
+    if "rising" in summary:
+        sentences.append(INTERVAL_METHOD)
+    if summary["selection"] and any("lower" in term for term in summary["model"]["terms"].values()):
         sentences.append("The coefficients' limits and p-values take no account of the selection.")
     return " ".join(sentences)

@@ -92,12 +92,12 @@ def _survival(found: SurvivalAnalysis, folder: Path, horizon: float | None = Non
 
 @_folder.register
 def _comparison(found: Comparison, folder: Path) -> _Folder:
-    shap = pd.concat({name: one.importance for name, one in found.shap.items()}, names=["model"])
+    shap = {name: one.importance for name, one in found.shap.items()}
     files = {
         "comparison.csv": found.table,
         "delong.csv": found.delong,
         "predictions.csv": found.predictions,
-        "shap.csv": shap.reset_index(),
+        "shap.csv": pd.concat(shap, names=["model"]).reset_index() if shap else None,
     }
     models = {f"models/{file_name(name)}.json": found.models[name] for name in found.developments}
     return _Folder(files | models, figures="figures")

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from dosevox.core.arrays import Array
+from dosevox.core.values import label
 from dosevox.ntcp.models.files import model_from_content
 from dosevox.ntcp.models.lkb import LkbModel
 from dosevox.ntcp.models.model import LogisticModel, RegressionModel, RiskModel
+from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.predictors import Predictor
 from dosevox.report.blocks import Block, Chart, Note, Table, Text
 from dosevox.report.figures import BLUE, INK
@@ -66,22 +68,25 @@ def model_blocks(
     blocks.append(_coefficient_table(model))
     if isinstance(model, LkbModel):
         return [*blocks, _lkb_curve(model, prefix)]
-    effects = [effect for effect in _effects(model) if effect.span > 0]
+    if isinstance(model, OrdinalModel):
+        blocks.append(_grade_table(model))
+    effects = [e for e in _effects(model) if e.span > 0 or model.multiplies(e.predictor)]
     if not effects:
         return blocks
     intercept = model.terms["intercept"].estimate if model.has_intercept else 0.0
     base = intercept + sum(effect.typical for effect in effects)
     by_size = sorted(effects, key=lambda effect: -effect.span)
     numeric = [effect for effect in by_size if effect.predictor.range]
+    by_size.sort(key=lambda effect: not model.multiplies(effect.predictor))
     groups = next((e for e in by_size if not e.predictor.range and e.values.size <= 5), None)
     typical = "mean" if any(term.mean is not None for term in model.terms.values()) else "mid-range"
     others = f" Other numbers are at their {typical}, and other categories at their reference."
     others *= len(effects) > 1
-    curves = [_curve(model, e, groups, base, prefix, others) for e in numeric[:_MOST_CURVES]]
+    curves = [_curve(model, e, groups, prefix, others) for e in numeric[:_MOST_CURVES]]
     if brief:
         return [*blocks, *curves[:1]]
     blocks += [_forest(model, prefix), *curves] if model.ratio_title else curves
-    if not isinstance(model, RiskModel):
+    if not isinstance(model, RiskModel) or model.products:  # These two need effects that add up.
         return blocks
     if len(numeric) > 1:
         blocks.append(_surface(numeric[0], numeric[1], base, prefix, others * (len(effects) > 2)))
@@ -108,6 +113,14 @@ def _coefficient_table(model: RegressionModel) -> Table:
     return Table(frame, caption, {"p": p_value, "Estimate": lambda value: number(value, 4)})
 
 
+def _grade_table(model: OrdinalModel) -> Table:
+    frame = pd.DataFrame(
+        {"Grade, or worse": map(label, model.grades[1:]), "Intercept": model.intercepts}
+    )
+    caption = "NTCP = 1 / (1 + exp(−S)), where S is the grade's intercept plus the terms."
+    return Table(frame, caption, {"Intercept": lambda value: number(value, 4)})
+
+
 def _meaning(model: RegressionModel, predictor: Predictor | None) -> str:
     if predictor is None:
         return ""
@@ -128,34 +141,45 @@ def _forest(model: RegressionModel, prefix: str) -> Chart:
     for name, term in model.terms.items():
         if name != "intercept":
             step = (term.sd or 1.0) if name in numeric else 1.0
-            label = f"{name}, per {number(step)}" if name in numeric else name
+            title = f"{name}, per {number(step)}" if name in numeric else name
             log_ratios = step * numbers([term.estimate, term.lower, term.upper])
-            rows[label] = np.exp(np.clip(log_ratios, -20, 20)).tolist()
+            rows[title] = np.exp(np.clip(log_ratios, -20, 20)).tolist()
     caption = f"{model.ratio_title}s with any 95% limits: for a number, per SD where it is known."
     return forest_chart(rows, label=model.ratio_title, name=f"{prefix}forest", caption=caption)
 
 
+def _typical(model: RegressionModel, predictor: Predictor) -> float | str:
+    if not predictor.range:
+        return (predictor.categories or ("",))[0]
+    plain, logged = (model.terms.get(name) for name in (predictor.name, f"log({predictor.name})"))
+    if logged and logged.mean is not None:
+        return float(np.exp(logged.mean))
+    return plain.mean if plain and plain.mean is not None else float(np.mean(predictor.range))
+
+
 def _curve(
-    model: RegressionModel,
-    effect: _Effect,
-    groups: _Effect | None,
-    base: float,
-    prefix: str,
-    others: str,
+    model: RegressionModel, effect: _Effect, groups: _Effect | None, prefix: str, others: str
 ) -> Chart:
+    name, usual = effect.predictor.name, {p.name: _typical(model, p) for p in model.predictors}
+    usual |= {model.centre_column: ""} if model.centre_column else {}
+
     def draw(ax: "Axes") -> None:
-        log_odds = base - effect.typical + effect.log_odds
-        if groups is None:
-            ax.plot(effect.values, model.response(log_odds))
+        rows = pd.DataFrame({**usual, name: effect.values})
+        if isinstance(model, OrdinalModel):
+            for grade in model.grades[1:]:
+                risk = model.predict(rows, grade=grade, extrapolate=True)
+                ax.plot(effect.values, risk, label=f"Grade {label(grade)} or worse")
+        elif groups is None:
+            ax.plot(effect.values, model.predict(rows, extrapolate=True))
         else:
-            for level, shift in zip(groups.values, groups.log_odds, strict=True):
-                label = short(f"{groups.predictor.name}: {level}")
-                ax.plot(effect.values, model.response(log_odds + shift), label=label)
+            for level in groups.values:
+                own = model.predict(rows.assign(**{groups.predictor.name: level}), extrapolate=True)
+                ax.plot(effect.values, own, label=short(f"{groups.predictor.name}: {level}"))
+        if ax.get_legend_handles_labels()[0]:
             ax.legend()
         ax.set(xlabel=effect.predictor.label, ylabel=model.predicted_title)
-        ax.set_ylim((0, 1) if model.predicted_name == "ntcp" else None)
+        ax.set_ylim((0, 1) if model.predicted_title == "NTCP" else None)
 
-    name = effect.predictor.name
     return Chart(f"{prefix}ntcp_{name}", f"{model.predicted_title} against {name}.{others}", draw)
 
 
@@ -231,11 +255,11 @@ def _scale(
     """One axis of the nomogram. A label that would touch an earlier one goes below the line."""
     ax.hlines(row, 0, length, color=colour, linewidth=1)
     taken: dict[int, list[tuple[float, int]]] = {-1: [], 1: []}
-    for place, label in zip(places, labels, strict=True):
+    for place, text in zip(places, labels, strict=True):
         for side, others in taken.items():
-            if all(abs(place - x) > 0.5 * (len(label) + size) + 0.3 for x, size in others):
-                others.append((place, len(label)))
+            if all(abs(place - x) > 0.5 * (len(text) + size) + 0.3 for x, size in others):
+                others.append((place, len(text)))
                 ax.vlines(place, row, row + 0.1 * side, color=colour, linewidth=1)
                 align = "bottom" if side < 0 else "top"
-                ax.text(place, row + 0.13 * side, label, ha="center", va=align, fontsize=7.5)
+                ax.text(place, row + 0.13 * side, text, ha="center", va=align, fontsize=7.5)
                 break

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from dosevox.report.blocks import Block, Details, Table
+from dosevox.report.blocks import Block, Details, Table, Text
 from dosevox.report.wording import count, fixed, interval
 
 CALIBRATION = {
@@ -13,6 +13,10 @@ CALIBRATION = {
     "calibration_slope": "Calibration slope",
     "calibration_intercept": "Calibration intercept",
 }
+INTERVAL_METHOD = (
+    "The validated figure has Wilson's 95% limits, widened since patients both train and test, and "
+    "raised at the top since the final model had more patients than those that were scored."
+)
 _RATES = {
     "threshold": "Threshold",
     "sensitivity": "Sensitivity",
@@ -32,6 +36,48 @@ def with_limits(figures: Mapping[str, Any], name: str, decimals: int = 2) -> str
 def estimate_text(estimate: Sequence[float | None] | None, decimals: int = 2) -> str:
     value, lower, upper = estimate or (None, None, None)
     return interval(value, lower, upper, decimals)
+
+
+def validated_facts(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A model's headline figures. With centres, the one within them leads."""
+    score, title = score_names(figures)
+    named = {
+        f"{score}_within_centre": f"Validated {title} within centres",
+        f"{score}_validated": f"Validated {title}",
+        f"{score}_apparent": f"Apparent {title}",
+        "calibration_slope_validated": "Held-out calibration slope",
+        "brier_validated": "Held-out Brier score",
+    }
+    return [
+        (label, with_limits(figures, name, 3 if "brier" in name else 2))
+        for name, label in named.items()
+        if name in figures
+    ]
+
+
+def verdict(figures: Mapping[str, Any]) -> str:
+    """What the interval allows one to say."""
+    score, title = score_names(figures)
+    within = f"{score}_within_centre_ci" in figures
+    name = f"{score}_within_centre" if within else f"{score}_validated"
+    if f"{name}_ci" not in figures:  # Results of the first release have no interval.
+        return ""
+    figure = f"its validated {title}{' within centres' * within} is {with_limits(figures, name)}"
+    if figures[f"{name}_ci"][0] > 0.5:
+        return f"The model predicts better than chance: {figure}."
+    return f"The model was not shown to do better than chance: {figure}, and the limits reach 0.5."
+
+
+def rising_blocks(doses: Sequence[str]) -> list[Block]:
+    text = (
+        f"These doses to organs could not lower the risk: {', '.join(doses)}. The setting "
+        "allow_protective (--allow-protective) frees those that it lists."
+    )
+    return [Text(text)] if doses else []
+
+
+def score_names(figures: Mapping[str, Any]) -> tuple[str, str]:
+    return ("auc", "AUC") if "auc_validated" in figures else ("c_index", "C-index")
 
 
 def youden_table(calls: Mapping[str, Any]) -> Table:

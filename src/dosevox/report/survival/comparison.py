@@ -158,7 +158,8 @@ def _explanations(found: Comparison) -> Iterator[Block]:
         if not model.predictors:
             yield Text("The selection kept no predictor, so all patients get the same risk.")
             continue
-        yield shap_chart(found.shap[name], name=name)
+        if name in found.shap:
+            yield shap_chart(found.shap[name], name=name)
         terms = model.coefficients["estimate"].rename_axis("Term").reset_index(name="Coefficient")
         blocks: list[Block] = [Table(terms, "Per unit of each term.")]
         if development := found.developments.get(name):

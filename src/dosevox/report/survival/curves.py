@@ -42,6 +42,11 @@ def curves_chart(groups: Mapping[str, Any], *, name: str, caption: str, time_lab
 
     method = "Kaplan-Meier" if survival else "Aalen-Johansen"
     text = f"{caption} {method} estimates with 95% limits."
+    text += (
+        " Ticks mark censored patients."
+        if groups.get("exact")
+        else " The curves are coarsened to even times, so that they show no patient's own."
+    )
     if test := groups["log_rank"]:
         hazards = "" if survival else " of the cause-specific hazards"
         text += f" Log-rank test{hazards}: {p_equals(test['p'])}."

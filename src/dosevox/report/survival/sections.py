@@ -10,8 +10,14 @@ from dosevox.ntcp.survival.hazard_ratios import WHOLE_MODEL
 from dosevox.report.blocks import Block, Bullets, Chart, Facts, Note, Section, Table, Text
 from dosevox.report.figures import BLUE, GREY
 from dosevox.report.models.charts import forest_chart
+from dosevox.report.models.performance import (
+    INTERVAL_METHOD,
+    rising_blocks,
+    validated_facts,
+    verdict,
+)
 from dosevox.report.survival.curves import curves_chart, medians_table
-from dosevox.report.wording import MISSING, count, fixed, join_words, number, p_value
+from dosevox.report.wording import MISSING, count, join_words, number, p_value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -151,12 +157,16 @@ def _validation(summary: Summary, name: str) -> Iterator[Block]:
     if not (validation := summary.get("validation")):
         return
     scores, groups = validation["fold_scores"], validation["risk_groups"]
-    validated, apparent = (fixed(summary[f"c_index_{kind}"]) for kind in ("validated", "apparent"))
-    yield Facts([("C-index, validated", validated), ("C-index, apparent", apparent)])
-    text = f"The validated C-index is the mean of the folds: {', '.join(map(fixed, scores))}."
+    figures = {
+        name: summary[name] for name in ("c_index_validated", "c_index_apparent")
+    } | validation
+    yield Facts(validated_facts(figures))
+    text = f"{verdict(figures)} The validated C-index is the mean of {len(scores)} folds.".strip()
     if lacking := len(scores) - validation["folds_with_predictor"]:
         text += f" In {lacking} of them there was no model, which scores 0.5."
     yield Text(text)
+    yield from rising_blocks(validation.get("rising", ()))
+    yield from (Note(note, True) for note in validation.get("notes", ()))
     yield from (
         Note(f"A fold failed. {why}", True) for why in dict.fromkeys(validation["failures"])
     )
@@ -191,5 +201,10 @@ def _methods(summary: Summary) -> Iterator[Block]:
             "Kaplan-Meier time.",
             "Harrell's C was cross-validated, with every step that uses the outcome repeated in "
             "each training fold.",
+        ]
+    if "brier_validated" in summary.get("validation", {}):
+        sentences += [
+            INTERVAL_METHOD,
+            "The Brier score is for the event by the events' median time.",
         ]
     yield Bullets(sentences)

@@ -46,7 +46,7 @@ class Modelling:
         n_jobs: int | None = 1,
     ) -> Validated:
         traits = self.patients.outcome.traits
-        selection = selection if traits.two_groups else "none"
+        selection = selection if traits.effect_map == "odds_ratio" else "none"
         if rows is None:  # A selection imputes.
             rows = self.complete_rows(predictors if selection == "none" else predictors[[]])
         ids, names = np.array(self.patients.ids), list(predictors.columns)
@@ -56,7 +56,7 @@ class Modelling:
         developed = develop_on_folds(
             predictors[rows].reset_index(drop=True),
             patients.outcome,
-            folds=folds.numbers[0],
+            folds=folds.numbers,
             fold_features=folds.features,
             selection=selection,
             centres=centres if centres is not None and len(set(centres)) > 1 else None,
@@ -91,24 +91,10 @@ class Modelling:
 
 def _scores(developed: Development) -> dict[str, Any]:
     """A model's part of the summary."""
-    cohort, folds = developed.cohort, developed.cross_validation
-    traits, score = cohort.outcome.traits, cohort.outcome.traits.score
-    scores: dict[str, Any] = {f"{score}_validated": folds.score, "fold_scores": folds.fold_scores}
-    if traits.two_groups:
-        scores["roc_validated"] = folds.roc
-    if cohort.centres is not None:
-        scores["centres"] = {
-            f"{score}_within_centre": folds.within_centre,
-            f"{score}_leave_centre_out": developed.auc_leave_centre_out,
-        }
-    if not developed.model.predictors:
-        return scores
-    scores[f"{score}_apparent"] = developed.auc_apparent
-    if traits.two_groups:
-        scores["roc_apparent"] = developed.roc_apparent
-        scores["details"] = developed.summary(describe_cohort=len(cohort.predictors) > 1)
-    if traits.timed:
-        scores["details"] = SurvivalAnalysis(cohort, developed).summary()
+    scores = developed.scores()
+    if developed.cohort.outcome.traits.timed and developed.model.predictors:
+        analysis = SurvivalAnalysis(developed.cohort, developed)
+        scores["details"] = analysis.summary()
     return scores
 
 

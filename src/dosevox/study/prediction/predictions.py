@@ -203,4 +203,9 @@ def _difference(name: str, first: pd.DataFrame, second: pd.DataFrame) -> pd.Data
         "; ".join(f"plan {n}: {text}" for n, text in enumerate(texts, start=1) if text)
         for texts in zip(*remarks, strict=True)
     ]
-    return both.assign(difference=both[f"{name}_2"] - both[f"{name}_1"], remark=remark)
+    compared = {
+        f"difference_{column}": column for column in first if column.startswith("ntcp_grade")
+    }
+    compared["difference"] = name
+    changes = {title: both[f"{c}_2"] - both[f"{c}_1"] for title, c in compared.items()}
+    return both.assign(**changes, remark=remark)
