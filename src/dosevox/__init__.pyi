@@ -15,7 +15,7 @@ from .geometry.smoothing import smooth as smooth
 from .geometry.volume import Volume as Volume
 from .inference.clusters import cluster_table as cluster_table
 from .inference.effects import dose_effects as dose_effects
-from .inference.kernels.tfce import tfce as tfce
+from .inference.enhancement import tfce as tfce
 from .inference.result import PermutationTest as PermutationTest
 from .inference.speed import measure_speed as measure_speed
 from .inference.voxel_test import permutation_test as permutation_test

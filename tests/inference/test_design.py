@@ -43,7 +43,7 @@ def changed(values, index, value):
         ({"doses": DOSES.T}, "shape"),
         ({"doses": [[1, 2], [1]]}, "differ in shape"),
         ({"doses": changed(DOSES, (3, 7), np.inf)}, "infinite or huge values, first in row 3"),
-        ({"doses": changed(DOSES, 3, np.nan)}, "unknown in row 3"),
+        ({"doses": changed(DOSES, 3, np.nan), "min_coverage": 1}, "unknown in row 3"),
         ({"doses": np.ones_like(DOSES)}, "Every voxel is constant"),
         ({"mask": MASK & False}, "mask is empty"),
         ({"rows": np.arange(1, 31)}, "from 0 to 29"),

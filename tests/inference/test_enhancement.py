@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import dosevox as dv
-from dosevox.inference.kernels.basins import CHUNK
+from dosevox.inference.kernels.enhancer import Enhancer
 from dosevox.inference.kernels.lattice import build_lattice
-from dosevox.inference.kernels.tfce import Enhancer
+from dosevox.inference.kernels.layers import CHUNK
+from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.inference.options import InferenceOptions
+from dosevox.inference.space import space_of
 from tests.inference.twins import plain_clusters, plain_tfce
 
 KINDS = ("smooth", "noisy", "noise", "flat", "tied", "binary", "checkered", "tall")
@@ -40,6 +42,15 @@ def make_mask(shape, seed):
         mask[1::2] = False  # Separate blobs.
     mask.flat[0] = True
     return mask
+
+
+def enhancer_of(mask, connectivity, options):
+    lattice = build_lattice(space_of(mask), np.arange(mask.sum()), Neighbourhood(connectivity))
+    return Enhancer(lattice, options)
+
+
+def with_room(values):
+    return np.pad(values, (0, CHUNK), constant_values=np.nan)
 
 
 maps = {
@@ -80,13 +91,27 @@ def test_scores_match_the_tfce_package(kind, connectivity):
 def test_fast_maximum_is_the_full_maps(kind, shape, seed, connectivity, alternative, e, h):
     mask = make_mask(shape, seed)
     options = InferenceOptions(alternative=alternative, tfce_e=e, tfce_h=h)
-    enhancer = Enhancer(build_lattice(mask, np.arange(mask.sum()), connectivity), options)
+    enhancer = enhancer_of(mask, connectivity, options)
     for values in (make_map("noise", shape, seed), make_map(kind, shape, seed)):
-        peak = enhancer.place(np.pad(values[mask], (0, CHUNK), constant_values=np.nan))
+        line = with_room(values[mask])
+        (peaks,), (bounds,) = enhancer.bounds(line[None])
         full = peer.tfce(values * mask, connectivity=connectivity, E=e, H=h)
-        assert peak == max((sign * values[mask]).max() for sign in options.signs)
+        assert peaks.max() == max((sign * values[mask]).max() for sign in options.signs)
         expected = max(0, *((sign * full).max() for sign in options.signs))
-        assert enhancer.largest_tfce() == pytest.approx(expected, rel=1e-6)
+        found = enhancer.largest_tfce(line, peaks, bounds, exact=True)
+        assert bounds.max() >= found == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("e", "h"), [(0.5, 2), (1, 0), (2, 4)])
+def test_layers_keep_a_large_maps_maximum(kind, e, h):
+    mask, values = np.ones((30, 25, 41), bool), make_map(kind, (30, 25, 41), 3)
+    enhancer = enhancer_of(mask, 6, InferenceOptions(tfce_e=e, tfce_h=h))
+    line = with_room(values.ravel())
+    (peaks,), (bounds,) = enhancer.bounds(line[None])
+    expected = abs(peer.tfce(values, connectivity=6, E=e, H=h)).max()
+    found = enhancer.largest_tfce(line, peaks, bounds, exact=False)
+    assert found == pytest.approx(expected, rel=1e-5)
 
 
 @settings(max_examples=60)
@@ -94,12 +119,11 @@ def test_fast_maximum_is_the_full_maps(kind, shape, seed, connectivity, alternat
 def test_clusters_match_the_plain_twin(kind, shape, seed, connectivity):
     mask = make_mask(shape, seed)
     values = make_map(kind, shape, seed) * mask
-    lattice = build_lattice(mask, np.arange(mask.sum()), connectivity)
-    enhancer = Enhancer(lattice, InferenceOptions())
+    enhancer = enhancer_of(mask, connectivity, InferenceOptions())
     expected = np.array(plain_clusters(values, 1.5, connectivity))[:, mask]
     np.testing.assert_allclose(enhancer.cluster_scores(values[mask], 1.5), expected, rtol=1e-9)
-    enhancer.place(np.pad(values[mask], (0, CHUNK), constant_values=np.nan))
-    np.testing.assert_allclose(enhancer.largest_cluster(1.5), abs(expected).max(axis=1))
+    largest = enhancer.largest_cluster(with_room(values[mask]), 1.5)
+    np.testing.assert_allclose(largest, abs(expected).max(axis=1))
 
 
 def test_a_block_has_the_closed_form_score():

@@ -142,19 +142,25 @@ def test_p_threshold_interval_and_regions():
     voxels=st.sampled_from([40, 3000, 40_000]),
     noise=st.sampled_from([0, 0.02, 5]),
     rounded=st.booleans(),
+    patients=st.sampled_from([25, 131]),
+    cut=st.booleans(),
     design=st.sampled_from(["binary", "strata", "continuous", "covariate"]),
     alternative=st.sampled_from(list(SIGNS)),
 )
-def test_screened_maximum_is_the_full_maps(seed, voxels, noise, rounded, design, alternative):
+def test_screened_maximum_is_the_full_maps(
+    seed, voxels, noise, rounded, patients, cut, design, alternative
+):
     rng = np.random.default_rng(seed)
-    doses, mask = lung_cohort(25, voxels, seed=seed)
+    doses, mask = lung_cohort(patients, voxels * 25 // patients, seed=seed)
     doses *= 1 + noise * rng.standard_normal(doses.shape, np.float32)
+    for row in rng.choice(patients, 4 * cut):
+        doses[row, rng.integers(doses.shape[1] // 4, doses.shape[1]) :] = np.nan
     keywords = {
         "doses": np.round(doses / 10) if rounded else doses,
-        "outcome": rng.normal(size=25) if design == "continuous" else np.arange(25) < 9,
+        "outcome": rng.normal(size=patients) if design == "continuous" else np.arange(patients) < 9,
         "mask": mask,
-        "strata": np.arange(25) % 2 if design == "strata" else None,
-        "covariates": doses[:, 0] + rng.normal(size=25) if design == "covariate" else None,
+        "strata": np.arange(patients) % 2 if design == "strata" else None,
+        "covariates": doses[:, 0] + rng.normal(size=patients) if design == "covariate" else None,
         "alternative": alternative,
         "permutations": 100,
     }
@@ -214,7 +220,7 @@ def test_every_form_of_the_doses_gives_the_same_bits(tmp_path):
 def test_constant_and_uncovered_voxels_are_left_out_and_counted(methods):
     doses, mask, y = smooth_cohort()
     doses[:, :5], doses[:, 5:9], doses[3, 20:27], doses[:, 30] = 0, 60.1, np.nan, np.nan
-    keywords = {"methods": methods, "permutations": 40}
+    keywords = {"methods": methods, "permutations": 40, "min_coverage": 1}
     test = dv.permutation_test(doses, y, mask=mask, **keywords)
     assert (test.constant_voxels, test.uncovered_voxels) == (9, 8)
     assert test.tested_voxels == mask.sum() - 17 == np.isfinite(test.t).sum()
@@ -254,6 +260,6 @@ def test_a_table_of_nullable_doses_is_read_with_its_gaps():
     doses, y = np.random.default_rng(0).integers(1, 60, (20, 6)), np.arange(20) % 2
     table = pd.DataFrame(doses).astype("Int64")
     table.iloc[3, 5] = pd.NA
-    t = dv.permutation_test(table, y, mask=np.ones(6, bool), permutations=20).t
+    t = dv.permutation_test(table, y, mask=np.ones(6, bool), permutations=20, min_coverage=1).t
     expected = stats.ttest_ind(doses[y == 1], doses[y == 0]).statistic
     np.testing.assert_allclose(t, [*expected[:5], np.nan], atol=1e-5)

@@ -26,17 +26,26 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
     Kernels run from thread pools, since Numba's own ``parallel=True`` breaks under fork or threads.
     """
-    if isinstance(options.get("fastmath"), frozenset):
-        options["fastmath"] = set(options["fastmath"])
 
     def compile_lazily(function: Function) -> Function:
-        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        compiled = _compiler(options)(function)
         if compiled is not function:  # NUMBA_DISABLE_JIT leaves the function as it is.
             with contextlib.suppress(RuntimeError):  # Raised when no cache folder is writable.
                 cache_on_disk(compiled, _source_digest(Path(function.__code__.co_filename)))
         return cast(Function, compiled)
 
     return compile_lazily
+
+
+def inner_kernel(**options: Any) -> Callable[[Function], Function]:
+    """A kernel that only kernels call, and that allocates nothing. It compiles much sooner."""
+    return _compiler({"_nrt": False, "no_cpython_wrapper": True, **options})
+
+
+def _compiler(options: dict[str, Any]) -> Any:
+    if isinstance(options.get("fastmath"), frozenset):
+        options = options | {"fastmath": set(options["fastmath"])}
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
 
 
 @cache

@@ -8,7 +8,6 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid
-from dosevox.inference.kernels.lattice import neighbourhood
 from dosevox.inference.result import PermutationTest
 
 if TYPE_CHECKING:
@@ -44,7 +43,6 @@ def cluster_table(
     >>> dv.cluster_table(test, grid, structures={"heart": heart_mask})
     """
     import pandas as pd
-    from scipy.ndimage import label
 
     masks = {name: np.asarray(mask) > 0 for name, mask in (structures or {}).items()}
     for shape in {grid.shape, *(mask.shape for mask in masks.values())} - {test.t.shape}:
@@ -57,7 +55,7 @@ def cluster_table(
         for direction, region in (("more", found.region), ("less", found.region_less)):
             if not region.any():
                 continue
-            numbers = label(region, neighbourhood(test.options.connectivity))[0][region] - 1
+            numbers = test.neighbourhood.label(region)[0][region] - 1
             sizes = np.bincount(numbers)
             highest = np.lexsort((-abs(test.t[region]), numbers))[np.cumsum(sizes) - sizes]
             peaks = np.argwhere(region)[highest]

@@ -1,14 +1,22 @@
 """The user's doses as a float32 matrix, which is a view of them wherever that is possible."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.inference.kernels.panels import Matrix
 from dosevox.inference.kernels.products import PANEL
 from dosevox.inference.space import Space
+
+
+class Matrix(NamedTuple):
+    """The doses and, per column, what standardises them: ``(dose - mean) * scale``."""
+
+    doses: Array
+    rows: Array
+    mean: Array
+    scale: Array
 
 
 def dose_matrix(doses: Any, space: Space, rows: Any, patients: int) -> tuple[Matrix, Array]:

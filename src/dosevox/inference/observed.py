@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
-from dosevox.inference.kernels.tfce import Enhancer
+from dosevox.inference.kernels.enhancer import Enhancer
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.prepared import Prepared
 
@@ -50,4 +50,4 @@ class Observed:
 
     @cached
     def _enhancer(self) -> Enhancer:
-        return Enhancer(self.prepared.lattice(self.options.connectivity), self.options)
+        return Enhancer(self.prepared.lattice, self.options)

@@ -23,8 +23,8 @@ class PermutationOptions(Options):
     )
     seed: int = option(0, "Seeds all random draws.", least=0)
     min_coverage: float = option(
-        1.0,
-        "Below 1, a voxel is tested on the patients who cover it, if at least this share do.",
+        0.9,
+        "A voxel is tested on the patients who cover it, if at least this share do.",
         above=0,
         most=1,
     )

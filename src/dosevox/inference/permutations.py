@@ -9,7 +9,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.design import Design
-from dosevox.inference.kernels.products import PANEL, Contrasts
+from dosevox.inference.kernels.products import PANEL, Contrasts, dense_contrasts
 from dosevox.inference.options import MOST_PERMUTATIONS, InferenceOptions, PermutationOptions
 
 _PER_STREAM = 250  # Permutations drawn from one random stream.
@@ -40,6 +40,16 @@ class Shuffles:
             ]
         )
         return drawn[start % _PER_STREAM :][: stop - start]
+
+    def picked(self, numbers: Array) -> Array:
+        """The rows with these numbers, which rise."""
+        streams = np.split(numbers, np.flatnonzero(np.diff(numbers // _PER_STREAM)) + 1)
+        return np.concatenate([self.rows(own[0], own[-1] + 1)[own - own[0]] for own in streams])
+
+    def most_exceeding(self, alpha: float) -> int:
+        """How many permutations may reach a score that is still significant."""
+        own = 0 if self.enumerated else 1  # An enumeration already holds the observed outcome.
+        return math.floor(alpha * (self.count + own) + 1e-9) - own
 
     def drawn(self, rng: np.random.Generator, count: int) -> Array:
         patients = self.design.patients
@@ -103,30 +113,24 @@ def plan_shuffles(
     return Shuffles(design, min(count, distinct), draws.seed, enumerated=distinct <= count)
 
 
-def contrasts_of(design: Design, rows: Array, *, dense: bool = False) -> Contrasts:
+def contrasts_of(design: Design, rows: Array) -> Contrasts:
     """The permuted residuals, as `products.multiply` takes them."""
     count, patients = rows.shape
-    if design.splits_in_two and not dense:
+    if design.splits_in_two:
         sign = 1 if 2 * design.outcome.values.sum() <= patients else -1
         smaller = design.outcome.values == (sign > 0)
-        group = np.column_stack([smaller[rows], np.ones(count, bool)])
-        members = np.flatnonzero(group).reshape(count, -1) % (patients + 1) * PANEL
-        return Contrasts(
-            np.empty((count, 0), np.float32),
-            members.astype(np.uint32),
-            (smaller - sign * design.residuals).astype(np.float32),
-            sign / float(np.linalg.norm(design.residuals)),
-        )
+        members = np.flatnonzero(smaller[rows]).astype(np.uint32).reshape(count, -1) % patients
+        length = float(np.linalg.norm(design.residuals))
+        # Within strata, a patient's weight depends only on the outcome that they are given.
+        weights = (design.residuals / length).astype(np.float32)[rows]
+        return Contrasts(np.ascontiguousarray(weights), members * PANEL, sign / length)
     weights = design.resampled(rows)
     # Not a matrix product: BLAS would round a row differently in blocks of other sizes.
     for term in design.basis.T:
         weights -= (weights * term).sum(axis=1, keepdims=True) * term
     lengths = np.sqrt((weights * weights).sum(axis=1, keepdims=True))
     weights /= np.where(lengths > 1e-8 * np.linalg.norm(design.residuals), lengths, np.inf)
-    no_members = np.empty((count, 0), np.uint32)
-    return Contrasts(
-        weights.astype(np.float32, order="C"), no_members, np.empty(0, np.float32), 1.0
-    )
+    return dense_contrasts(weights)
 
 
 def _members(design: Design) -> list[Array]:

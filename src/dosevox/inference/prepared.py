@@ -1,8 +1,8 @@
 """Doses made ready for a design: which voxels are tested, and the t map of any permutation."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,13 @@ from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import thread_map
 from dosevox.inference.design import Design
+from dosevox.inference.kernels import panels
 from dosevox.inference.kernels.lattice import Lattice, build_lattice
-from dosevox.inference.kernels.max_t import tiles_of
-from dosevox.inference.kernels.panels import Matrix, survey, t_maps
-from dosevox.inference.kernels.partial_coverage import partial_t_maps, survey_partial
-from dosevox.inference.kernels.products import PANEL
+from dosevox.inference.kernels.layers import CHUNK
+from dosevox.inference.kernels.products import PANEL, Contrasts
 from dosevox.inference.kernels.simd import aligned_zeros
-from dosevox.inference.matrix import dose_matrix
+from dosevox.inference.matrix import Matrix, dose_matrix
+from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.inference.options import PermutationOptions
 from dosevox.inference.permutations import contrasts_of
 from dosevox.inference.space import Space, space_of
@@ -26,6 +26,8 @@ from dosevox.inference.space import Space, space_of
 # If unknown dose leaves less of a region that the user named, the analysis stops.
 LEAST_TESTED_SHARE = 0.9
 _DOSES_PER_TASK = 4_000_000
+_PANELS_PER_STRIP = 16
+_NO_FITS = np.empty((0, panels.FIT_ROWS, PANEL), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +38,20 @@ class Prepared:
     """
 
     design: Design
+    neighbourhood: Neighbourhood
     matrix: Matrix
+    source: panels.Columns  # The matrix, as the kernels take it.
     whole: Space  # All voxels of the mask.
     whole_columns: Array
     counts: Array  # Per voxel of the mask: the patients who cover it.
     space: Space  # The tested voxels.
     columns: Array
     slots: Array
-    freedom: Array | int
+    freedom: Array
     starts: Array
-    partial: Array  # Per panel: whether a tested voxel in it lacks a patient.
+    inside: Array  # Per slot: 1 if its voxel is tested.
     constant_voxels: int
     t_values: Array
-    _lattices: dict[int, Lattice] = field(default_factory=dict)
 
     @cached
     def t(self) -> Array:
@@ -64,6 +67,11 @@ class Prepared:
         """The share of the patients whose dose is known, and NaN outside the mask."""
         return self.whole.expand(self.counts / np.float32(self.design.patients))
 
+    @cached
+    def partial(self) -> Array:
+        """Per tested voxel: whether it lacks a patient."""
+        return self.counts[self.tested[self.whole.mask]] < self.design.patients
+
     @property
     def tested_voxels(self) -> int:
         return self.space.voxels
@@ -73,38 +81,44 @@ class Prepared:
         return self.whole.voxels - self.tested_voxels - self.constant_voxels
 
     @cached
-    def tiles(self) -> Array:
-        return tiles_of(self.space.box, self.columns)
+    def lattice(self) -> Lattice:
+        return build_lattice(self.space, self.slots, self.neighbourhood)
 
-    def lattice(self, connectivity: int) -> Lattice:
-        if connectivity not in self._lattices:
-            self._lattices[connectivity] = build_lattice(self.space.box, self.slots, connectivity)
-        return self._lattices[connectivity]
+    def new_maps(self, count: int) -> Array:
+        return aligned_zeros(count, self.inside.size + CHUNK)
 
-    def fill_maps(self, rows: Array, maps: Array, panels: slice = slice(None)) -> None:
-        """Write the t map of each permutation in ``rows`` into a row of ``maps``."""
-        design, matrix, starts = self.design, self.matrix, self.starts
-        chosen, partial = np.arange(len(starts))[panels], self.partial[panels]
-        picks = np.arange(len(rows), dtype=np.uint32)
-        products = aligned_zeros(3, (len(rows) + 5) * PANEL)
-        panel, contrasts = aligned_zeros(design.patients + 1, PANEL), contrasts_of(design, rows)
-        freedom = float(design.freedom)
-        t_maps(
-            matrix, starts, chosen[~partial], contrasts, picks, freedom, panel, products[0], maps
-        )
-        if partial.any():
-            dense = contrasts_of(design, rows, dense=True)
-            squared = dense._replace(weights=dense.weights**2)
-            basis, work = _partial_scratch(design)
-            partial_t_maps(
-                matrix, starts, chosen[partial], dense, squared, picks, basis, work, products, maps
-            )
+    def fill_maps(self, contrasts: Contrasts, maps: Array) -> None:
+        """Write each shuffle's t map into a row of ``maps``."""
+        scratch = panels.new_scratch(self.source)
+        _fill(self.source, self.starts, self.inside, contrasts, scratch, maps)
+
+    def strips(self, contrasts: Contrasts) -> Iterator[tuple[slice, Array]]:
+        """The shuffles' maps a few slots at a time, all in one small array, with those slots."""
+        scratch = panels.new_scratch(self.source)
+        maps = aligned_zeros(len(contrasts.weights), _PANELS_PER_STRIP * PANEL + CHUNK)
+        for first in range(0, len(self.starts), _PANELS_PER_STRIP):
+            part = slice(first, min(first + _PANELS_PER_STRIP, len(self.starts)))
+            _fill(self.source, self.starts[part], self.inside[part], contrasts, scratch, maps)
+            yield slice(part.start * PANEL, part.stop * PANEL), maps
+
+
+def _fill(
+    source: panels.Columns,
+    starts: Array,
+    inside: Array,
+    contrasts: Contrasts,
+    scratch: panels.Scratch,
+    maps: Array,
+    fits: Array = _NO_FITS,
+) -> None:
+    picks = np.arange(len(contrasts.weights), dtype=np.uint32)
+    panels.t_maps(source, starts, inside, contrasts, picks, scratch, maps, fits)
 
 
 def fewest_covering(patients: int, min_coverage: float) -> int:
     """How many patients' dose must be known in a voxel for it to be tested."""
-    min_coverage = PermutationOptions(min_coverage=min_coverage).min_coverage
-    return max(math.ceil(min_coverage * patients - 1e-9), 1)
+    share = PermutationOptions(min_coverage=min_coverage).min_coverage
+    return max(math.ceil(share * patients - 1e-9), 1)
 
 
 def prepare(
@@ -114,65 +128,77 @@ def prepare(
     mask: Any,
     rows: Any = None,
     min_coverage: float = PermutationOptions.min_coverage,
+    neighbourhood: Neighbourhood | None = None,
     n_jobs: int | None = None,
 ) -> Prepared:
     """Find the voxels that can be tested, and their t. See `permutation_test` for the arguments."""
-    whole, patients = space_of(mask), design.patients
-    matrix, columns = dose_matrix(doses, whole, rows, patients)
-    starts, slots = _panels(columns, matrix.doses.shape[1])
-
-    def in_parts(work: Callable[[slice], None], panels: int) -> None:
-        step = max(_DOSES_PER_TASK // (patients * PANEL), 1)
-        parts = [slice(first, first + step) for first in range(0, panels, step)]
-        list(thread_map(work, parts, n_jobs=n_jobs if len(parts) > 1 else 1))
-
-    basis = np.ascontiguousarray(design.basis.T, np.float32)
-    sums = np.empty((len(starts), 3, PANEL), np.float32)
-    in_parts(
-        lambda part: survey(
-            matrix, starts[part], basis, aligned_zeros(patients + 1, PANEL), sums[part]
-        ),
-        len(starts),
+    whole, patients, neighbourhood = (
+        space_of(mask),
+        design.patients,
+        neighbourhood or Neighbourhood(),
     )
-    counts = sums[:, 0].ravel()[slots]
-    covered = counts >= fewest_covering(patients, min_coverage)
-    partial = np.zeros(len(starts), bool)
-    partial[slots[covered & (counts < patients)] // PANEL] = True
-    freedom: Any = design.freedom
-    if partial.any():
-        chosen = starts[partial]
-        found = np.empty((len(chosen), 3, PANEL), np.float32)
-        in_parts(
-            lambda part: survey_partial(
-                matrix, chosen[part], *_partial_scratch(design), found[part]
-            ),
-            len(chosen),
-        )
-        sums[:, 0], sums[partial] = freedom, found
-        freedom = sums[:, 0].ravel()[slots]
-        covered &= freedom >= 1
+    neighbourhood.check(whole.mask)
+    matrix, columns = dose_matrix(doses, whole, rows, patients)
+    basis = np.ascontiguousarray(design.basis.T, np.float32)
+    source = panels.Columns(
+        matrix.doses, matrix.rows, basis, fewest_covering(patients, min_coverage)
+    )
+    starts, slots = _panels(columns, matrix.doses.shape[1])
+    inside = np.zeros((len(starts), PANEL), np.float32)
+    inside.ravel()[slots] = 1
 
-    tested = covered & _varying(matrix, columns, counts, sums, slots)
+    t, fits = np.empty(inside.size, np.float32), np.empty((len(starts), *_NO_FITS.shape[1:]), "f4")
+    observed = contrasts_of(design, np.arange(patients)[None])
+    step = max(_DOSES_PER_TASK // (patients * PANEL), 1)
+
+    def survey(first: int) -> None:
+        part, scratch = slice(first, first + step), panels.new_scratch(source)
+        _fill(
+            source,
+            starts[part],
+            inside[part],
+            observed,
+            scratch,
+            t[None, first * PANEL :],
+            fits[part],
+        )
+
+    list(
+        thread_map(survey, range(0, len(starts), step), n_jobs=n_jobs if len(starts) > step else 1)
+    )
+    counts, mean, squares, scale, freedom = (fit.ravel()[slots] for fit in fits.swapaxes(0, 1))
+    _require_finite(matrix, columns, np.isinf(squares) | ((counts > 0) & ~np.isfinite(mean)))
+    covered, tested = (counts >= source.fewest) & (freedom >= 1), ~np.isnan(scale)
     _require_voxels(matrix, columns, covered, tested)
-    prepared = Prepared(
+    matrix.mean[columns], matrix.scale[columns] = mean, np.where(tested, scale, 0)
+    inside.ravel()[slots[~tested]] = 0
+    slots = slots[tested]
+    return Prepared(
         design,
+        neighbourhood,
         matrix,
+        source,
         whole,
         columns,
         counts,
         whole.part(tested),
         columns[tested],
-        slots[tested],
-        freedom[tested] if partial.any() else freedom,
+        slots,
+        freedom[tested],
         starts,
-        partial,
-        int(np.count_nonzero(covered) - np.count_nonzero(tested)),
-        np.empty(np.count_nonzero(tested), np.float32),
+        inside,
+        int(np.count_nonzero(covered) - len(slots)),
+        t[slots],
     )
-    observed, identity = aligned_zeros(1, len(starts) * PANEL), np.arange(patients)[None]
-    in_parts(lambda part: prepared.fill_maps(identity, observed, part), len(starts))
-    prepared.t_values[:] = observed[0][prepared.slots]
-    return prepared
+
+
+def _require_finite(matrix: Matrix, columns: Array, wrong: Array) -> None:
+    if wrong.any():
+        column = matrix.doses[matrix.rows, columns[wrong.argmax()]]
+        raise DosevoxError(
+            f"The doses hold infinite or huge values, first in row {np.nanargmax(abs(column))}.",
+            fix="Give dose in Gy, with NaN where it is unknown.",
+        )
 
 
 def _panels(columns: Array, width: int) -> tuple[Array, Array]:
@@ -184,26 +210,6 @@ def _panels(columns: Array, width: int) -> tuple[Array, Array]:
     starts = np.minimum(starts, width - PANEL)  # The last panel may overlap the one before.
     shifts[needed] = np.arange(len(starts)) * PANEL - starts
     return starts, columns + shifts[columns // PANEL]
-
-
-def _partial_scratch(design: Design) -> tuple[Array, Array]:
-    basis = np.ascontiguousarray(design.basis.T, np.float32)
-    return basis, aligned_zeros(len(basis) + 2, design.patients + 1, PANEL)
-
-
-def _varying(matrix: Matrix, columns: Array, counts: Array, sums: Array, slots: Array) -> Array:
-    """Which voxels vary by more than rounding, beyond the covariates. Fills in their scale."""
-    mean, before, after = matrix.mean[columns], sums[:, 1].ravel()[slots], sums[:, 2].ravel()[slots]
-    if (wrong := np.isinf(before) | ((counts > 0) & ~np.isfinite(mean))).any():
-        column = matrix.doses[matrix.rows, columns[wrong.argmax()]]
-        raise DosevoxError(
-            f"The doses hold infinite or huge values, first in row {np.nanargmax(abs(column))}.",
-            fix="Give dose in Gy, with NaN where it is unknown.",
-        )
-    with np.errstate(all="ignore"):
-        varying = after > 1e-12 * counts * mean * mean + 1e-10 * before + 1e-30
-        matrix.scale[columns] = np.where(varying, 1 / np.sqrt(after), 0)
-    return varying
 
 
 def _require_voxels(matrix: Matrix, columns: Array, covered: Array, tested: Array) -> None:

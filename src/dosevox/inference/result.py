@@ -1,6 +1,5 @@
 """From the observed map and the null maxima to p-values and regions."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from dosevox.clinical.kinds import Kind
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
+from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.inference.observed import Observed
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles
@@ -97,6 +97,8 @@ class PermutationTest(Mapping[str, MethodResult]):
     options : InferenceOptions
     safeguards : Safeguards
         What was detected in the design, and what was done about it.
+    neighbourhood : Neighbourhood
+        Which voxels touch.
     """
 
     t: Array
@@ -110,6 +112,7 @@ class PermutationTest(Mapping[str, MethodResult]):
     kind: Kind
     options: InferenceOptions
     safeguards: Safeguards
+    neighbourhood: Neighbourhood
     _methods: Mapping[str, MethodResult]
 
     def __getitem__(self, method: str) -> MethodResult:
@@ -167,6 +170,7 @@ def conclude(
         prepared.design.kind,
         options,
         prepared.design.safeguards,
+        prepared.neighbourhood,
         methods,
     )
 
@@ -195,7 +199,7 @@ def _against_maxima(seen: Observed, name: str, null: Array, shuffles: Shuffles) 
             float(betaincinv(beaten, count - beaten + 1, 0.025)) if beaten else 0.0,
             float(betaincinv(beaten + 1, count - beaten, 0.975)) if beaten < count else 1.0,
         )
-    allowed = math.floor(seen.options.alpha * (count + own) + 1e-9) - own
+    allowed = shuffles.most_exceeding(seen.options.alpha)
     threshold = float(ranked[count - 1 - allowed]) if allowed >= 0 else None
     maps = _maps(seen, scores, p_of_rank[ranks])
     return MethodResult(*maps, float(sizes.max()), global_p, interval, threshold, null)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dosevox.core.arrays import Array
 from dosevox.inference.adaptation import adapt_design
 from dosevox.inference.design import build_design
+from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions, PermutationOptions
 from dosevox.inference.permutations import plan_shuffles
@@ -39,6 +41,9 @@ def permutation_test(
     ordinal: bool = False,
     interaction: ArrayLike | None = None,
     safeguards: bool = PermutationOptions.safeguards,
+    periodic: tuple[bool, ...] = (),
+    poles: tuple[bool, bool] = (False, False),
+    cell_sizes: Array | None = None,
 ) -> PermutationTest:
     """Find the voxels whose dose is tied to an outcome, correcting for all voxels at once.
 
@@ -77,7 +82,7 @@ def permutation_test(
     cluster_p
         The uncorrected p that forms clusters for "cluster_extent" and "cluster_mass".
     min_coverage
-        Below 1, a voxel is tested on the patients who cover it, if at least this share do.
+        A voxel is tested on the patients who cover it, if at least this share do.
     rows
         The rows of ``doses`` to use, one for each entry of ``outcome``.
     continuous
@@ -92,6 +97,12 @@ def permutation_test(
         Give a covariate a spline where it needs one, and use random signs in place of shuffles
         where the outcome's spread or the follow-up goes with dose. The result's ``safeguards``
         says what was found.
+    periodic
+        Per axis of the mask, whether it wraps around, as the columns of an unfolded wall do.
+    poles
+        Whether the cells of the mask's first row, and those of its last, meet in a point.
+    cell_sizes
+        Each cell's area, with the mask's shape. Extents, masses and TFCE then count area.
 
     Returns
     -------
@@ -117,7 +128,13 @@ def permutation_test(
     )
     shuffles = plan_shuffles(design, permutations, seed=seed, alpha=alpha)
     prepared = prepare(
-        doses, design, mask=mask, rows=rows, min_coverage=min_coverage, n_jobs=n_jobs
+        doses,
+        design,
+        mask=mask,
+        rows=rows,
+        min_coverage=min_coverage,
+        neighbourhood=Neighbourhood(connectivity, periodic, poles, cell_sizes),
+        n_jobs=n_jobs,
     )
     null = null_maxima(prepared, shuffles, options, n_jobs=n_jobs)
     return conclude(prepared, shuffles, options, null)

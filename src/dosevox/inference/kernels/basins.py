@@ -6,8 +6,8 @@ lower of them. A link is needless if a parallel link beside it is at least as hi
 around the two joins the same voxels; so only the crests of links are kept. Segments whose peak a
 link reaches then join into *basins*, of which any upper part is still connected.
 
-Maps lie in a box that is padded with zeros, and are read in *chunks* of 16 voxels along its last
-axis. All heights are ``sign * value``, and only those above ``floor`` (0 or more) count.
+Maps lie in a box that is padded with zeros, and are read in *words* of 64 voxels, so that a
+comparison gives one integer. Only heights above ``floor`` (0 or more) count.
 """
 
 from typing import NamedTuple
@@ -15,178 +15,151 @@ from typing import NamedTuple
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import kernel
-from dosevox.inference.kernels.simd import (
-    Scalar,
-    count_bits,
-    load,
-    lowest_bit,
-    splat,
-    store_flagged,
-)
+from dosevox.core.jit import inner_kernel, kernel
+from dosevox.inference.kernels.simd import Scalar, count_bits, load, lowest_bit, splat
 
-CHUNK = 16
-# The most links that one chunk can add: 13 directions for each of its voxels.
-LINKS_PER_CHUNK = 13 * CHUNK
+WORD = 64
+# The most links that one word can add: 13 directions for each of its voxels.
+LINKS_PER_WORD = 13 * WORD
 
 
-class Graph(NamedTuple):
+class Segments(NamedTuple):
     """Scratch arrays, which each map fills anew."""
 
-    before: Array  # Per chunk: the number of segments that start before it.
-    starts: Array  # Per chunk: a bit for each voxel that starts a segment.
+    before: Array  # Per word: the number of segments that start before it.
+    starts: Array  # Per word: a bit for each voxel that starts a segment.
+    summits: Array  # Per segment: its highest voxel.
     peaks: Array  # Per segment: its height.
-    basins: Array  # Per segment.
-    parents: Array  # Per segment, and later per basin: the forest of joined sets.
-    ends: Array  # Per link: its two segments, and later its two basins.
-    links: Array  # Per link: the bits of its number, and its height. The pair sorts as a uint64.
 
 
-@kernel(inline="always")
-def find(parents: Array, node: Scalar) -> Scalar:
-    """The root of a node's set, halving the path on the way."""
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
+class Links(NamedTuple):
+    """Scratch arrays with a row per link."""
+
+    ends: Array  # Its two segments, the later first. Afterwards, its two basins.
+    heights: Array
 
 
-@kernel(_nrt=False)
-def _link(
-    graph: Graph, box: Array, sign: Scalar, at: Scalar, step: Scalar, bits: int, links: int
-) -> int:
-    """Add a link from each flagged voxel of a chunk to its neighbour ``step`` earlier."""
-    while bits:
-        here = at + lowest_bit(bits)
-        bits &= bits - 1
-        for end, voxel in enumerate((here, here - step)):
-            chunk = np.uint64(voxel >> 4)
-            started = count_bits(graph.starts[chunk] & ((2 << (voxel & 15)) - 1))
-            graph.ends[np.uint64(links), end] = graph.before[chunk] + started - 1
-        pair = sign * box[np.uint64(here)], sign * box[np.uint64(here - step)]
-        graph.links[np.uint64(links), 1] = min(pair[0], pair[1])
-        links += 1
-    return links
+@inner_kernel(forceinline=True)
+def _segment_at(before: Array, starts: Array, voxel: Scalar) -> Scalar:
+    word = np.uint64(voxel >> 6)
+    return before[word] + count_bits(starts[word] << (63 - (voxel & 63))) - 1
 
 
 @kernel(_nrt=False)
 def trace(
-    box: Array, chunks: Array, steps: Array, sign: Scalar, floor: Scalar, graph: Graph
+    box: Array, words: Array, steps: Array, floor: Scalar, segments: Segments, links: Links
 ) -> tuple[int, int]:
     """Find the segments and links, and count them. The links are -1 if there is no room for them.
 
     ``steps`` has a row per direction: its offset, then those of the voxels that touch both of its
-    ends. It starts with the box's second and first axes; the rest are diagonals.
+    ends. It starts with the box's third, second and first axes; the rest are diagonals.
     """
-    y, x = steps[0, 0], steps[1, 0]
-    s, lowest = splat(sign, CHUNK), splat(floor, CHUNK)
-    segments = summits = links = 0
-    for chunk in chunks:
-        at = np.int64(chunk) * CHUNK
-        here = s * load(box, at, CHUNK)
+    before, starts, summits, peaks = segments
+    ends, heights = links
+    y, lowest = steps[1, 0], splat(floor, WORD)
+    started = topped = linked = 0
+    for index in range(len(words)):
+        word = words[index]
+        at = np.int64(word) * WORD
+        here = load(box, at, WORD)
         inside = here > lowest
         if not inside:
             continue
-        if links + LINKS_PER_CHUNK > len(graph.links):
+        if linked + LINKS_PER_WORD > len(heights):
             return 0, -1
-        back, ahead = s * load(box, at - 1, CHUNK), s * load(box, at + 1, CHUNK)
-        rising, joined = inside & (here > back), back > lowest
-        starts = rising & ~(joined & (back > s * load(box, at - 2, CHUNK)))
-        graph.before[chunk], graph.starts[chunk] = segments, starts
-        segments += count_bits(starts)
-        peaks = rising & ~(ahead > here)
-        while peaks:
-            graph.peaks[np.uint64(summits)] = sign * box[np.uint64(at + lowest_bit(peaks))]
-            peaks &= peaks - 1
-            summits += 1
-        links = _link(graph, box, sign, at, np.int64(1), starts & joined, links)
-        for step in (y, x):
-            # Of equal links the first is kept, so that no two are dropped for each other.
-            height = min(here, s * load(box, at - step, CHUNK))
-            crest = (height > lowest) & (height > min(back, s * load(box, at - step - 1, CHUNK)))
-            crest &= ~(min(ahead, s * load(box, at - step + 1, CHUNK)) > height)
-            if step == x:
-                left = min(s * load(box, at - y, CHUNK), s * load(box, at - x - y, CHUNK))
-                right = min(s * load(box, at + y, CHUNK), s * load(box, at - x + y, CHUNK))
-                crest &= (height > left) & ~(right > height)
-            links = _link(graph, box, sign, at, step, crest, links)
-        for row in range(2, len(steps)):
-            step, detour = steps[row, 0], lowest
-            for column in range(1, 7):
-                detour = max(detour, s * load(box, at - steps[row, column], CHUNK))
-            needed = min(here, s * load(box, at - step, CHUNK)) > detour
-            links = _link(graph, box, sign, at, step, needed, links)
-    return segments, links
+        back = load(box, at - 1, WORD)
+        rising, joined = inside & (here > back), inside << 1 | (box[at - 1] > floor)
+        rose = rising << 1 | (box[at - 1] > max(floor, box[at - 2]))
+        before[word], starts[word] = started, rising & ~rose
+        started += count_bits(rising & ~rose)
+        bits = rising & ~(load(box, at + 1, WORD) > here)
+        while bits:
+            voxel = np.uint64(at + lowest_bit(bits))
+            summits[np.uint64(topped)], peaks[np.uint64(topped)] = voxel, box[voxel]
+            bits &= bits - 1
+            topped += 1
+        for row in range(len(steps)):
+            step = steps[row, 0]
+            there = at - step
+            height = min(load(box, at, WORD), load(box, there, WORD))
+            if row == 0:
+                bits = rising & ~rose & joined
+            elif row < 3:
+                # Of equal links the first is kept, so that no two are dropped for each other.
+                earlier = max(lowest, min(load(box, at - 1, WORD), load(box, there - 1, WORD)))
+                later = min(load(box, at + 1, WORD), load(box, there + 1, WORD))
+                if row == 2:
+                    earlier = max(earlier, min(load(box, at - y, WORD), load(box, there - y, WORD)))
+                    later = max(later, min(load(box, at + y, WORD), load(box, there + y, WORD)))
+                bits = (height > earlier) & ~(later > height)
+            else:
+                detour = lowest
+                for column in range(1, steps.shape[1]):
+                    detour = max(detour, load(box, at - steps[row, column], WORD))
+                bits = height > detour
+            while bits:
+                near, link = at + lowest_bit(bits), np.uint64(linked)
+                ends[link, 0] = _segment_at(before, starts, near)
+                ends[link, 1] = _segment_at(before, starts, near - step)
+                heights[link] = min(box[np.uint64(near)], box[np.uint64(near - step)])
+                bits &= bits - 1
+                linked += 1
+    return started, linked
 
 
 @kernel(_nrt=False)
-def join_basins(graph: Graph, segments: int, links: int) -> tuple[int, int]:
-    """Join segments into basins, keep the links between basins, and count both."""
-    peaks, ends, heights = graph.peaks, graph.ends, graph.links[:, 1]
-    numbers, parents = graph.links.view(np.uint32)[:, 0], graph.parents
-    for segment in range(segments):
-        parents[segment] = segment
-    kept = 0
-    for link in range(links):
-        a, b = find(parents, ends[link, 0]), find(parents, ends[link, 1])
-        low, high = (a, b) if peaks[a] < peaks[b] else (b, a)
-        reached = heights[link] >= peaks[low]
-        parents[low] = high if reached else low
-        ends[kept, 0], ends[kept, 1], heights[kept] = a, b, heights[link]
-        kept += (a != b) & (not reached)
-    basins = 0
-    for segment in range(segments):
-        graph.basins[segment] = basins
-        basins += parents[segment] == segment
-    for segment in range(segments):
-        graph.basins[segment] = graph.basins[find(parents, np.uint32(segment))]
-    links = 0
-    for link in range(kept):
-        a, b = graph.basins[ends[link, 0]], graph.basins[ends[link, 1]]
-        ends[links, 0], ends[links, 1], heights[links], numbers[links] = a, b, heights[link], links
-        links += a != b
-    return basins, links
+def link_joints(
+    box: Array, places: Array, stops: Array, floor: Scalar, segments: Segments, links: Links
+) -> int:
+    """Link each group of voxels that all touch, through its highest one, and count the links."""
+    first = linked = 0
+    for stop in stops:
+        top = places[first]
+        for member in range(first, stop):
+            top = places[member] if box[places[member]] > box[top] else top
+        for member in range(first, stop):
+            place = places[member]
+            if box[place] > floor:
+                links.ends[linked, 0] = _segment_at(segments[0], segments[1], max(place, top))
+                links.ends[linked, 1] = _segment_at(segments[0], segments[1], min(place, top))
+                links.heights[linked] = box[place]
+                linked += 1
+        first = stop
+    return linked
 
 
 @kernel(_nrt=False)
-def list_voxels(
-    box: Array,
-    chunks: Array,
-    sign: Scalar,
-    floor: Scalar,
-    graph: Graph,
-    caps: Array,
-    voxels: Array,
-    trunk: Array,
+def join_basins(
+    peaks: Array, links: Links, linked: int, parents: Array, basins: Array, keys: Array
 ) -> tuple[int, int]:
-    """List the voxels above the floor, and count both lists.
+    """Give each segment its basin, keep the links between basins, and count both.
 
-    One above its basin's cap goes to ``voxels``, as its basin and the bits of its height. Of any
-    other, ``trunk`` takes only the height.
+    ``keys`` receives each kept link's number and height, and sorts by the height as a uint64.
     """
-    s, lowest, heights = splat(sign, CHUNK), splat(floor, CHUNK), voxels.view(np.float32)
-    listed = in_trunk = 0
-    for chunk in chunks:
-        at = np.int64(chunk) * CHUNK
-        here = s * load(box, at, CHUNK)
-        inside = here > lowest
-        if not inside:
-            continue
-        starts, first = np.int64(graph.starts[chunk]), np.int64(graph.before[chunk]) - 1
-        # The first voxel inside either starts a segment, or continues one from the chunk before.
-        segment = first + ((starts >> lowest_bit(inside)) & 1)
-        later, lanes, above = starts & inside & (inside - 1), -1, 0
-        while lanes:
-            cap = splat(caps[graph.basins[np.uint64(segment)]], CHUNK)
-            above = (above & ~lanes) | ((here > cap) & lanes & inside)
-            segment, lanes, later = segment + 1, -(later & -later), later & (later - 1)
-        store_flagged(trunk, in_trunk, here, inside & ~above)
-        in_trunk += count_bits(inside & ~above)
-        while above:
-            lane = lowest_bit(above)
-            above &= above - 1
-            segment = first + count_bits(starts & ((2 << lane) - 1))
-            voxels[np.uint64(listed), 0] = graph.basins[np.uint64(segment)]
-            heights[np.uint64(listed), 1] = sign * box[np.uint64(at + lane)]
-            listed += 1
-    return listed, in_trunk
+    ends, heights = links
+    spare = np.uint32(len(peaks))
+    for segment in range(len(peaks)):
+        parents[segment] = segment
+    for link in range(linked):
+        a, b = ends[link, 0], ends[link, 1]
+        low, high = (a, b) if peaks[a] <= peaks[b] else (b, a)
+        parents[low if heights[link] >= peaks[low] else spare] = high
+    moved = True
+    while moved:
+        moved = False
+        for segment in range(len(peaks)):
+            parent = parents[segment]
+            parents[segment] = parents[parents[parent]]
+            moved |= parents[segment] != parent
+    count = 0
+    for segment in range(len(peaks)):
+        basins[segment] = count
+        count += parents[segment] == segment
+    for segment in range(len(peaks)):
+        basins[segment] = basins[parents[segment]]
+    kept, bits = np.uint64(0), heights.view(np.uint32)
+    for link in range(linked):
+        a, b = basins[ends[link, 0]], basins[ends[link, 1]]
+        ends[kept, 0], ends[kept, 1], keys[kept, 0], keys[kept, 1] = a, b, kept, bits[link]
+        kept += np.uint64(a != b)
+    return count, np.int64(kept)

@@ -1,6 +1,6 @@
 """Score the clusters of a graph of basins.
 
-``voxels`` has a row per voxel: its basin, and the bits of its height. ``extents[n]`` is n^E.
+Links and voxels come as *keys*: rows of a number and the bits of a height, sorted by the height.
 """
 
 from typing import NamedTuple
@@ -8,15 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import kernel
-from dosevox.inference.kernels.basins import Graph, find
+from dosevox.core.jit import inner_kernel, kernel
+from dosevox.inference.kernels.basins import Segments
 from dosevox.inference.kernels.simd import Scalar
 
 
 class Clusters(NamedTuple):
     """Scratch arrays with an entry per basin."""
 
+    parents: Array  # The forest of joined sets.
     sizes: Array
+    extents: Array  # The sizes to the power E.
     sums: Array
     scores: Array
     caps: Array
@@ -24,94 +26,145 @@ class Clusters(NamedTuple):
     levels: Array  # Per merge: its height.
 
 
-@kernel(inline="always")
-def integral(height: Scalar, power: float) -> float:
-    """The integral of h^H from 0 to the height, times ``power``, which is H + 1."""
-    h = np.float64(height)
-    return h * h * h if power == 3 else h**power
+def room_for_basins(count: int) -> Clusters:
+    parents, merges = np.zeros(count, np.uint32), np.zeros((count, 2), np.uint32)
+    caps, levels = np.zeros((2, count), np.float32)
+    sizes, extents, sums, scores = np.zeros((4, count))
+    return Clusters(parents, sizes, extents, sums, scores, caps, merges, levels)
+
+
+@inner_kernel(forceinline=True)
+def _find(parents: Array, node: Scalar) -> Scalar:
+    """The root of a node's set, halving the path on the way."""
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@inner_kernel(forceinline=True)
+def _raised(value: float, power: float) -> float:
+    """The usual powers are many times quicker when spelt out."""
+    if power == 3:
+        return value * value * value
+    return np.sqrt(value) if power == 0.5 else value**power
 
 
 @kernel(_nrt=False)
 def merge_basins(
-    graph: Graph, segments: int, basins: int, links: int, clusters: Clusters
+    basins: Array, count: int, ends: Array, keys: Array, clusters: Clusters
 ) -> tuple[int, int]:
     """Order the merges along the sorted links, and give their number and the trunk's basin.
 
     The larger cluster takes in the smaller, and the *trunk* is the largest of all. A basin's cap is
-    the height at which it becomes part of the trunk. Most voxels lie below their cap.
+    the height at which it becomes part of the trunk, and its parent is its final cluster.
     """
-    sizes, merges, levels, caps = clusters.sizes, clusters.merges, clusters.levels, clusters.caps
-    parents, numbers = graph.parents, graph.links.view(np.uint32)
-    for basin in range(basins):
+    parents, sizes, _, _, _, caps, merges, levels = clusters
+    heights = keys.view(np.float32)
+    for basin in range(count):
         parents[basin], sizes[basin], caps[basin] = basin, 0, 0
-    for segment in range(segments):
-        sizes[graph.basins[segment]] += 1
+    for segment in range(len(basins)):
+        sizes[basins[segment]] += 1
     merged = trunk = 0
-    for link in range(links - 1, -1, -1):
-        ends = numbers[link, 0]
-        a, b = find(parents, graph.ends[ends, 0]), find(parents, graph.ends[ends, 1])
+    for place in range(len(keys) - 1, -1, -1):
+        link = keys[place, 0]
+        a, b = _find(parents, ends[link, 0]), _find(parents, ends[link, 1])
         if a != b:
             a, b = (a, b) if sizes[a] >= sizes[b] else (b, a)
             sizes[a] += sizes[b]
             parents[b], merges[merged, 0], merges[merged, 1] = a, a, b
-            levels[merged] = graph.links[link, 1]
+            levels[merged] = heights[place, 1]
             merged += 1
-    for basin in range(basins):
+    for basin in range(count):
         trunk = basin if sizes[basin] > sizes[trunk] else trunk
     caps[trunk] = np.inf
     for merge in range(merged - 1, -1, -1):
-        caps[merges[merge, 1]] = min(levels[merge], caps[merges[merge, 0]])
+        a, b = merges[merge, 0], merges[merge, 1]
+        caps[b], parents[b] = min(levels[merge], caps[a]), parents[a]
     return merged, trunk
 
 
 @kernel(_nrt=False)
+def list_voxels(
+    box: Array, segments: Segments, basins: Array, caps: Array, keys: Array, voxels: Array
+) -> int:
+    """List the voxels above their basin's cap, and count them.
+
+    ``voxels`` receives each one's basin and place. They lie on both sides of a segment's summit.
+    """
+    starts, heights, one = segments.starts, keys.view(np.float32), np.uint64(1)
+    word, bit, listed = np.uint64(6), np.uint64(63), np.uint64(0)
+    for segment in range(len(basins)):
+        basin = basins[segment]
+        cap = caps[basin]
+        if segments.peaks[segment] > cap:
+            place = np.uint64(segments.summits[segment])
+            while box[place - one] > cap and not starts[place >> word] >> (place & bit) & 1:
+                place -= one
+            while True:
+                keys[listed, 0], heights[listed, 1] = listed, box[place]
+                voxels[listed, 0], voxels[listed, 1] = basin, place
+                listed, place = listed + one, place + one
+                if not box[place] > cap or starts[place >> word] >> (place & bit) & 1:
+                    break
+    return np.int64(listed)
+
+
+@kernel(_nrt=False)
 def flood(
-    parents: Array,
     clusters: Clusters,
+    count: int,
     merged: int,
+    keys: Array,
     voxels: Array,
+    weights: Array,
     trunk: int,
-    trunk_heights: Array,
-    extents: Array,
+    layers: Array,
+    e: float,
     power: float,
     entries: Array,
 ) -> float:
-    """Lower the level through the merges and the sorted voxels, and give the highest TFCE score.
+    """Lower the level through the merges and the listed voxels, and give the highest TFCE score.
 
-    A cluster's sum is the score that its first peak would have if the cluster grew no more.
+    ``weights`` are those voxels' sizes, if they have any. ``layers`` are the trunk's other voxels,
+    as rows of a height and a number, from the highest. ``power`` is H + 1, and all scores are times
+    that. A cluster's sum is the score that its first peak would have if the cluster grew no more.
     ``clusters.scores`` receives the score of each basin's peak. If there are ``entries``, a voxel's
-    score is that of the basin left in its row, less its entry. All are times ``power``.
+    score is that of the basin left in its row, less its entry.
     """
-    sizes, sums, scores, merges = clusters.sizes, clusters.sums, clusters.scores, clusters.merges
-    heights, one = voxels.view(np.float32), np.uint64(1)
-    for basin in range(len(parents)):
-        parents[basin], sizes[basin], sums[basin] = basin, 0, 0.0
-    voxel, left = np.uint64(len(voxels)), np.uint64(len(trunk_heights))
+    parents, sizes, extents, sums, scores, _, merges, levels = clusters
+    heights, one = keys.view(np.float32), np.uint64(1)
+    for basin in range(count):
+        parents[basin], sizes[basin], extents[basin], sums[basin] = basin, 0.0, 0.0, 0.0
+    left, layer = np.uint64(len(keys)), 0
     for merge in range(merged + 1):
-        level = clusters.levels[merge] if merge < merged else np.float32(0)
-        while voxel and heights[voxel - one, 1] >= level:
-            voxel -= one
-            cluster, below = find(parents, voxels[voxel, 0]), integral(heights[voxel, 1], power)
-            size = np.uint64(sizes[cluster])
-            if len(entries):
-                voxels[voxel, 0], entries[voxel] = cluster, sums[cluster] - below * extents[size]
-            sums[cluster] += below * (extents[size + one] - extents[size])
-            sizes[cluster] = size + one
-        size, total = np.uint64(sizes[trunk]), sums[trunk]
-        while left and trunk_heights[left - one] >= level:
+        level = np.float64(levels[merge]) if merge < merged else 0.0
+        while left and heights[left - one, 1] >= level:
             left -= one
-            total += integral(trunk_heights[left], power) * (extents[size + one] - extents[size])
-            size += one
-        sizes[trunk], sums[trunk] = size, total
+            voxel, below = keys[left, 0], _raised(np.float64(heights[left, 1]), power)
+            cluster = _find(parents, voxels[voxel, 0])
+            if len(entries):
+                voxels[voxel, 0], entries[voxel] = cluster, sums[cluster] - below * extents[cluster]
+            sizes[cluster] += weights[voxel] if len(weights) else 1.0
+            extent = _raised(sizes[cluster], e)
+            sums[cluster] += below * (extent - extents[cluster])
+            extents[cluster] = extent
+        while layer < len(layers) and layers[layer, 0] >= level:
+            sizes[trunk] += layers[layer, 1]
+            extent = _raised(sizes[trunk], e)
+            sums[trunk] += _raised(layers[layer, 0], power) * (extent - extents[trunk])
+            extents[trunk] = extent
+            layer += 1
         if merge < merged:
-            a, b, below = merges[merge, 0], merges[merge, 1], integral(level, power)
+            a, b, below = merges[merge, 0], merges[merge, 1], _raised(level, power)
             # From here down both peaks gain alike, so only b's lead over a is kept.
-            scores[b] = sums[b] - sums[a] - below * (extents[sizes[b]] - extents[sizes[a]])
-            sums[a] += below * (extents[sizes[a] + sizes[b]] - extents[sizes[a]])
+            scores[b] = sums[b] - sums[a] - below * (extents[b] - extents[a])
             sizes[a] += sizes[b]
-            parents[b] = a
+            extent = _raised(sizes[a], e)
+            sums[a] += below * (extent - extents[a])
+            extents[a], parents[b] = extent, a
     best = 0.0
-    for basin in range(len(parents)):
+    for basin in range(count):
         if parents[basin] == basin:
             scores[basin] = sums[basin]
             best = max(best, sums[basin])
@@ -119,23 +172,3 @@ def flood(
         scores[merges[merge, 1]] += scores[merges[merge, 0]]
         best = max(best, scores[merges[merge, 1]])
     return best
-
-
-@kernel(_nrt=False)
-def measure(
-    graph: Graph, basins: int, links: int, voxels: Array, floor: Scalar, clusters: Clusters
-) -> None:
-    """Join all linked basins, and fill each cluster's size and its sum of heights over the floor.
-
-    Each voxel's row is left holding its cluster.
-    """
-    parents, heights = graph.parents, voxels.view(np.float32)
-    for basin in range(basins):
-        parents[basin], clusters.sizes[basin], clusters.sums[basin] = basin, 0, 0.0
-    for link in range(links):
-        a, b = find(parents, graph.ends[link, 0]), find(parents, graph.ends[link, 1])
-        parents[max(a, b)] = min(a, b)
-    for voxel in range(len(voxels)):
-        cluster = voxels[voxel, 0] = find(parents, voxels[voxel, 0])
-        clusters.sizes[cluster] += 1
-        clusters.sums[cluster] += np.float64(heights[voxel, 1]) - floor

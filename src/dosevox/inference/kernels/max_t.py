@@ -1,16 +1,25 @@
-"""The largest correlation of each shuffle, computing few of the voxels.
+"""The largest t of each shuffle, computing few of the voxels.
 
-Neighbouring voxels are nearly collinear across patients. A cube of 64 is a centre, plus a bounded
-step along each of a few axes, plus a short rest, and that bounds all of its correlations. Only
-cubes whose bound exceeds a shuffle's maximum so far are computed, so the maximum stays exact.
+A cube is skipped if its bound lies below the shuffle's maximum so far, and then again if the
+product in bytes does. Both are true bounds, so the maximum has the bits of the whole map's.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import kernel
-from dosevox.inference.kernels.panels import Matrix, standardise
-from dosevox.inference.kernels.products import PANEL, Contrasts, add_baseline, multiply
+from dosevox.core.jit import inner_kernel, kernel
+from dosevox.inference.kernels.coarse import (
+    Coarse,
+    coarse_contrasts,
+    multiply_bytes,
+    room_for_bytes,
+    round_panel,
+)
+from dosevox.inference.kernels.cubes import CUBES, TILE, VECTORS, describe, gather
+from dosevox.inference.kernels.panels import Columns, Scratch, fit_panel, new_scratch, panel_t
+from dosevox.inference.kernels.products import PANEL, PIECE, Contrasts
 from dosevox.inference.kernels.simd import (
     aligned_zeros,
     largest,
@@ -21,154 +30,153 @@ from dosevox.inference.kernels.simd import (
     store,
 )
 
-CUBES = 16  # per tile
-_VECTORS = 4  # per cube: its centre and its axes. Those of a whole tile fill one panel.
-_MIDDLE = 21  # The lane of a voxel near a cube's middle.
-_SLACK = 2e-5  # Covers float32 rounding in the bound and in the product.
-_PIECE = 48  # Shuffles whose products stay in the first-level cache.
-_SEED_TILES = 2
+_ROUNDING = 5e-5  # Of float32, in the bounds and in the product.
+_ALL_INSIDE = np.ones(PANEL, np.float32)
 
 
-def tiles_of(tested: Array, columns: Array) -> Array:
-    """The tested columns as (tiles, cubes, 64), led by tiles that sample the whole map.
+class _Bar(NamedTuple):
+    """What a voxel of the tile must pass to matter."""
 
-    Voxels are taken along pencils of 4 x 4, up one and down the next, so that any 64 in a row lie
-    close together. The sample gives each shuffle a high maximum from the start.
-    """
-    nx, ny, nz = tested.shape
-    box = np.full((-(-nx // 4) * 4, -(-ny // 4) * 4, nz), -1, np.int32)
-    box[:nx, :ny][tested] = columns
-    pencils = box.reshape(-1, 4, box.shape[1] // 4, 4, nz).transpose(0, 2, 4, 1, 3).copy()
-    pencils[:, 1::2] = pencils[:, 1::2, ::-1]
-    order = pencils[pencils >= 0]
-    size = CUBES * PANEL
-    seeds = min(_SEED_TILES, len(order) // (16 * size)) * size
-    sample = order[np.linspace(0, len(order) - 1, seeds).astype(int)]
-    filler = np.full(-len(order) % size, order[-1])
-    return np.concatenate([sample, order, filler]).astype(np.uint32).reshape(-1, CUBES, PANEL)
+    best: Array  # Per shuffle: the largest t so far.
+    spreads: Array  # Per shuffle: the least length of its weights among a voxel's patients.
+    freedom: float  # The most of any voxel.
+    sign: float
+    other_sign: float
 
 
-def raise_maxima(
-    matrix: Matrix, tiles: Array, contrasts: Contrasts, signs: tuple[float, ...], best: Array
-) -> Array:
-    """The larger of ``best`` and each shuffle's signed correlations in the tiles."""
-    best, sides = best.copy(), (signs[0], signs[-1])
-    everyone = np.arange(len(best), dtype=np.uint32)
-    panels = aligned_zeros(CUBES + 2, len(matrix.rows) + 1, PANEL)
-    cubes, bounds, work = panels[:CUBES], panels[CUBES], panels[CUBES + 1]
-    products, radii = aligned_zeros(_PIECE * PANEL), aligned_zeros(CUBES)
-    lists, lengths = np.empty((CUBES, len(best)), np.uint32), np.empty(CUBES, np.int64)
-    for columns in tiles:
-        _gather(matrix, columns, contrasts.baseline, products, cubes)
-        _describe(cubes, contrasts.baseline, work, products, bounds, radii)
-        if radii.min() > best.max():  # As in pure noise, where the bounds exclude nothing.
-            lists[:], lengths[:] = everyone, len(best)
-        else:
-            _screen(bounds, radii, contrasts, everyone, *sides, best, products, lists, lengths)
-        _compute(cubes, contrasts, lists, lengths, *sides, products, best)
-    return best
+class Screen:
+    """A set of shuffles, ready to meet the tiles. Threads may share it."""
+
+    def __init__(self, columns: Columns, contrasts: Contrasts, signs: tuple[float, ...]) -> None:
+        self._columns, self._contrasts, self._sides = columns, contrasts, (signs[0], signs[-1])
+        self._coarse = coarse_contrasts(contrasts)
+        self._reach = float(np.ptp(contrasts.weights, axis=1).max() / 2)
+        self._everyone = np.arange(len(contrasts.weights), dtype=np.uint32)
+
+    def raise_maxima(self, tiles: Array, freedom: Array, best: Array) -> Array:
+        """The larger of ``best`` and each shuffle's signed t in tiles of columns."""
+        doses, rows, basis, fewest = self._columns
+        best, patients, coarse = best.copy(), len(rows), self._coarse
+        tile = aligned_zeros(patients, TILE)
+        gathered = Columns(tile.view(), np.arange(patients), basis, fewest)
+        gathered.doses.flags.writeable = False  # As the matrix is, so that nothing compiles twice.
+        scratch, packed = new_scratch(gathered), room_for_bytes(patients)
+        cubes, radii = aligned_zeros(CUBES, patients, PANEL), aligned_zeros(CUBES)
+        units, values = aligned_zeros(2 * PANEL), aligned_zeros(PIECE, PANEL)
+        lists, lengths = np.empty((CUBES, len(best)), np.uint32), np.empty(CUBES, np.int64)
+        work = packed, units, values, lists, lengths
+        missing, spreads = np.zeros(patients, bool), np.ones_like(best)
+        for columns, most in zip(tiles, freedom.tolist(), strict=True):
+            gather(doses, rows, columns, tile)
+            _fit_cubes(gathered, scratch, cubes, lacking := np.zeros(patients, bool))
+            if (lacking != missing).any():
+                missing, spreads = lacking, self._spreads_without(lacking)
+            describe(cubes, self._reach, units, scratch.panel, radii)
+            bar = _Bar(best, spreads, most, *self._sides)
+            _screen(scratch.panel, radii, coarse, self._everyone, bar, *work)
+            _compute(gathered, scratch, self._contrasts, coarse, bar, *work)
+        return best
+
+    def _spreads_without(self, missing: Array) -> Array:
+        """The length of the weights' residuals on the others. With more patients it is no less."""
+        basis = self._columns.basis[:, missing].astype(float)
+        left, axes = np.linalg.eigh(np.eye(len(basis)) - basis @ basis.T)
+        weights = self._contrasts.weights[:, missing]
+        shares = weights @ (basis.T @ axes / np.sqrt(np.maximum(left - 1e-5, 1e-6)))
+        squares = (
+            1 - np.einsum("ij,ij->i", weights, weights) - np.einsum("ij,ij->i", shares, shares)
+        )
+        return np.sqrt(np.maximum(squares - _ROUNDING, 0)).astype(np.float32)
+
+
+@inner_kernel(forceinline=True)
+def _least_product(bar: _Bar, pick: int) -> float:
+    """A voxel whose product is no more than this cannot raise the shuffle's maximum."""
+    t = bar.best[pick]
+    share = t / np.sqrt(np.float32(bar.freedom) + t * t)
+    return share * bar.spreads[pick] - np.float32(_ROUNDING) if t > 0 else np.float32(-np.inf)
 
 
 @kernel(_nrt=False)
-def _gather(matrix: Matrix, columns: Array, baseline: Array, spare: Array, cubes: Array) -> None:
-    for i in range(len(matrix.rows)):
-        row = matrix.doses[matrix.rows[i]]
-        for cube in range(CUBES):
-            for lane in range(PANEL):
-                cubes[cube, i, lane] = row[columns[cube, lane]]
+def _fit_cubes(tile: Columns, scratch: Scratch, cubes: Array, missing: Array) -> None:
+    size = scratch.panel.size
     for cube in range(CUBES):
-        for lane in range(PANEL):
-            spare[lane] = matrix.mean[columns[cube, lane]]
-            spare[PANEL + lane] = matrix.scale[columns[cube, lane]]
-        standardise(cubes[cube], spare, spare[PANEL:], baseline)
-
-
-@kernel(_nrt=False)
-def _describe(
-    cubes: Array, baseline: Array, work: Array, spare: Array, bounds: Array, radii: Array
-) -> None:
-    """Find each cube's centre, axes and longest rest. Each axis points at the farthest voxel."""
-    patients, zero = len(work) - 1, splat(0.0, PANEL)
-    for cube in range(CUBES):
-        panel, squares, sizes = cubes[cube], zero, zero
-        for i in range(patients):
-            bounds[i, cube] = panel[i, _MIDDLE]
-            dose = load(panel, i * PANEL, PANEL)
-            rest = dose - splat(panel[i, _MIDDLE], PANEL)
-            squares, sizes = multiply_add(rest, rest, squares), multiply_add(dose, dose, sizes)
-            store(work, i * PANEL, rest)
-        for axis in range(1, _VECTORS):
-            column, longest = axis * CUBES + cube, largest(squares)
-            store(spare, 0, squares)
-            farthest = 0
-            for lane in range(PANEL):
-                farthest = lane if spare[lane] == longest else farthest
-            steps = squares = zero
-            for i in range(patients):
-                bounds[i, column] = work[i, farthest]
-                along = splat(work[i, farthest], PANEL)
-                steps = multiply_add(load(work, i * PANEL, PANEL), along, steps)
-            steps = steps / splat(longest + 1e-20, PANEL)
-            high, low = largest(steps), -largest(zero - steps)
-            for i in range(patients):
-                rest = load(work, i * PANEL, PANEL) - steps * splat(bounds[i, column], PANEL)
-                squares = multiply_add(rest, rest, squares)
-                store(work, i * PANEL, rest)
-                bounds[i, cube] += bounds[i, column] * np.float32(0.5) * (high + low)
-                bounds[i, column] *= np.float32(0.5) * (high - low)
-        radii[cube] = np.sqrt(largest(squares)) + _SLACK * np.sqrt(largest(sizes))
-    add_baseline(bounds, baseline)
+        for j in range(fit_panel(tile, cube * PANEL, _ALL_INSIDE, scratch)):
+            missing[scratch.missing[j]] = True
+        for at in range(0, size, CUBES):
+            store(cubes, cube * size + at, load(scratch.panel, at, CUBES))
 
 
 @kernel(_nrt=False)
 def _screen(
-    bounds: Array,
+    vectors: Array,
     radii: Array,
-    contrasts: Contrasts,
+    coarse: Coarse,
     everyone: Array,
-    sign: float,
-    other_sign: float,
-    best: Array,
+    bar: _Bar,
+    packed: Array,
+    units: Array,
     products: Array,
     lists: Array,
     lengths: Array,
 ) -> None:
     """List, per cube, the shuffles whose maximum it might raise."""
-    radius, up, down = load(radii, 0, CUBES), splat(sign, CUBES), splat(other_sign, CUBES)
+    round_panel(vectors, coarse, packed, units)
+    slack, up, down = load(radii, 0, CUBES), splat(bar.sign, CUBES), splat(bar.other_sign, CUBES)
+    for at in range(0, PANEL, CUBES):
+        slack += load(units, PANEL + at, CUBES)
     for cube in range(CUBES):
         lengths[cube] = 0
-    for first in range(0, len(everyone), _PIECE):
-        picks = everyone[first : first + _PIECE]
-        multiply(bounds, contrasts, picks, products)
+    for first in range(0, len(everyone), PIECE):
+        picks = everyone[first : first + PIECE]
+        multiply_bytes(packed, coarse.pairs, picks, products)
         for b in range(len(picks)):
-            centre = load(products, b * PANEL, CUBES)
-            bound = max(centre * up, centre * down) + radius
-            for axis in range(1, _VECTORS):
-                bound += abs(load(products, b * PANEL + axis * CUBES, CUBES))
-            open_cubes = bound > splat(best[picks[b]], CUBES)
+            centre = load(products, b * PANEL, CUBES) * load(units, 0, CUBES)
+            bound = max(centre * up, centre * down) + slack
+            for at in range(CUBES, VECTORS * CUBES, CUBES):
+                along = abs(load(products, b * PANEL + at, CUBES))
+                bound = multiply_add(along, load(units, at, CUBES), bound)
+            open_cubes = bound > splat(_least_product(bar, picks[b]), CUBES)
             while open_cubes:
-                cube = lowest_bit(open_cubes)
+                cube = np.uint64(lowest_bit(open_cubes))
                 open_cubes &= open_cubes - 1
-                lists[cube, lengths[cube]] = picks[b]
+                lists[cube, np.uint64(lengths[cube])] = picks[b]
                 lengths[cube] += 1
 
 
 @kernel(_nrt=False)
 def _compute(
-    cubes: Array,
+    tile: Columns,
+    scratch: Scratch,
     contrasts: Contrasts,
+    coarse: Coarse,
+    bar: _Bar,
+    packed: Array,
+    units: Array,
+    values: Array,
     lists: Array,
     lengths: Array,
-    sign: float,
-    other_sign: float,
-    products: Array,
-    best: Array,
 ) -> None:
-    up, down = splat(sign, PANEL), splat(other_sign, PANEL)
+    """Shorten each cube's list by the product in bytes, and compute what is left."""
+    up, down = splat(bar.sign, PANEL), splat(bar.other_sign, PANEL)
     for cube in range(CUBES):
-        for first in range(0, lengths[cube], _PIECE):
-            picks = lists[cube, first : min(first + _PIECE, lengths[cube])]
-            multiply(cubes[cube], contrasts, picks, products)
+        listed, kept = lists[cube, : lengths[cube]], np.uint64(0)
+        if not len(listed):
+            continue
+        lacking = fit_panel(tile, cube * PANEL, _ALL_INSIDE, scratch)
+        round_panel(scratch.panel, coarse, packed, units)
+        for first in range(0, len(listed), PIECE):
+            picks = listed[first : first + PIECE]
+            multiply_bytes(packed, coarse.pairs, picks, values)
             for b in range(len(picks)):
-                r = load(products, b * PANEL, PANEL)
-                best[picks[b]] = max(best[picks[b]], largest(max(r * up, r * down)))
+                r = load(values, b * PANEL, PANEL) * load(units, 0, PANEL)
+                bound = largest(max(r * up, r * down) + load(units, PANEL, PANEL))
+                listed[kept] = pick = picks[b]
+                kept += np.uint64(bound > _least_product(bar, pick))
+        listed = listed[: np.int64(kept)]
+        for first in range(0, len(listed), PIECE):
+            picks = listed[first : first + PIECE]
+            panel_t(scratch, lacking, contrasts, picks, values, np.int64(0))
+            for b in range(len(picks)):
+                t = load(values, b * PANEL, PANEL)
+                bar.best[picks[b]] = max(bar.best[picks[b]], largest(max(t * up, t * down)))

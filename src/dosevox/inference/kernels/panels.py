@@ -1,17 +1,20 @@
-"""Passes over the dose matrix, 64 columns at a time. The matrix itself is never copied."""
+"""Student's t of shuffled outcomes, 64 columns at a time. The dose matrix is never copied.
+
+Each voxel is fitted on the patients who cover it. An unknown dose is replaced by its value in that
+fit, which leaves it no residual, so the product is the same as with full coverage. Only the
+outcome's own spread changes, and that is corrected from the few patients who are missing.
+"""
 
 from typing import NamedTuple
 
+import numpy as np
+
 from dosevox.core.arrays import Array
-from dosevox.core.jit import kernel
-from dosevox.inference.kernels.products import (
-    LEAST_UNEXPLAINED,
-    PANEL,
-    Contrasts,
-    add_baseline,
-    multiply,
-)
+from dosevox.core.jit import inner_kernel, kernel
+from dosevox.inference.kernels.products import PANEL, PIECE, Contrasts, multiply
 from dosevox.inference.kernels.simd import (
+    WIDE,
+    aligned_zeros,
     load,
     multiply_add,
     prefetch,
@@ -21,92 +24,200 @@ from dosevox.inference.kernels.simd import (
     where_above,
 )
 
-# Hardware follows too few streams for a row per patient, so each row is fetched two panels ahead.
-_AHEAD = 2 * PANEL
+# The rows that describe each voxel's fit. SCALE brings the residuals to unit length, and is NaN
+# where nothing is tested. SQUARES are those of the dose about its mean.
+COUNT, MEAN, SQUARES, SCALE, FREEDOM = range(FIT_ROWS := 5)
+
+# A perfect fit gets a large finite t, which float32 and TFCE can still carry.
+_LEAST_UNEXPLAINED = 1e-6
+# Of a vector of unit length, less than this squared length is only rounding.
+_LEAST_SQUARES = 1e-5
+# Hardware follows too few streams for a row per patient, so each row is fetched a panel ahead.
+_AHEAD = PANEL
 
 
-class Matrix(NamedTuple):
-    """The doses and, per column, what standardises them: ``(dose - mean) * scale``."""
+class Columns(NamedTuple):
+    """The doses, and what each column is fitted with."""
 
     doses: Array
     rows: Array
-    mean: Array
-    scale: Array
+    basis: Array  # (terms, patients), orthonormal
+    fewest: int  # A voxel needs this many patients.
 
 
-@kernel(_nrt=False)
-def read_panel(matrix: Matrix, start: int, panel: Array) -> None:
-    """Copy 64 columns of the analysed rows."""
-    doses = matrix.doses
-    for i in range(len(matrix.rows)):
-        at = matrix.rows[i] * doses.shape[1] + start
-        for line in range(0, PANEL, 16):
-            prefetch(doses, at + _AHEAD + line)
-        store(panel, i * PANEL, load(doses, at, PANEL))
+class Scratch(NamedTuple):
+    """One thread's panel, and what `fit_panel` finds out about it."""
+
+    panel: Array  # The residuals, of unit length.
+    fit: Array
+    missing: Array  # The patients who are missing from any voxel that is tested.
+    gaps: Array  # Per missing patient: 1 in the voxels that lack them.
+    terms: Array  # Per term and missing patient: the basis, made orthonormal on those present.
+    slopes: Array
+    products: Array
 
 
-@kernel(_nrt=False)
-def standardise(panel: Array, mean: Array, scale: Array, baseline: Array) -> None:
-    centre, factor = load(mean, 0, PANEL), load(scale, 0, PANEL)
-    for i in range(len(panel) - 1):
-        store(panel, i * PANEL, (load(panel, i * PANEL, PANEL) - centre) * factor)
-    add_baseline(panel, baseline)
+def new_scratch(columns: Columns) -> Scratch:
+    terms, patients = columns.basis.shape
+    panel, gaps = aligned_zeros(2, patients, PANEL)
+    fit, slopes, products = (aligned_zeros(rows, PANEL) for rows in (FIT_ROWS, terms, PIECE))
+    missing = np.empty(patients, np.uint32)
+    return Scratch(
+        panel, fit, missing, gaps, aligned_zeros(terms, patients, PANEL), slopes, products
+    )
 
 
-@kernel(_nrt=False)
-def survey(matrix: Matrix, starts: Array, basis: Array, panel: Array, sums: Array) -> None:
-    """Fill each column's mean and, per panel, the patients and squares before and after the fit.
+@inner_kernel()
+def _fill_gaps(basis: Array, scratch: Scratch, lacking: int) -> None:
+    """Orthonormalise the basis on each voxel's own patients, and predict the others' dose.
 
-    The squares are NaN where a dose is unknown.
+    A sum over those present is the known sum over all, less that over the missing.
     """
-    patients = len(matrix.rows)
+    panel, fit, missing, gaps, terms, slopes, _ = scratch
+    zero, one, least = splat(0.0, WIDE), splat(1.0, WIDE), splat(_LEAST_SQUARES, WIDE)
+    stride = len(panel) * PANEL
+    for lane in range(0, PANEL, WIDE):
+        for k in range(len(basis)):
+            own, squares, slope = k * stride + lane, one, zero
+            for i in range(len(panel)):
+                dose = load(panel, i * PANEL + lane, WIDE)
+                slope = multiply_add(dose, splat(basis[k, i], WIDE), slope)
+            for j in range(lacking):
+                value = load(gaps, j * PANEL + lane, WIDE) * splat(basis[k, missing[j]], WIDE)
+                squares = squares - value * value
+                store(terms, own + j * PANEL, value)
+            for earlier in range(k):
+                other, overlap = earlier * stride + lane, zero
+                for j in range(lacking):
+                    value = load(terms, other + j * PANEL, WIDE)
+                    overlap = multiply_add(value, splat(basis[k, missing[j]], WIDE), overlap)
+                for j in range(lacking):
+                    value = overlap * load(terms, other + j * PANEL, WIDE)
+                    store(terms, own + j * PANEL, load(terms, own + j * PANEL, WIDE) + value)
+                squares = squares - overlap * overlap
+                slope = multiply_add(overlap, load(slopes, earlier * PANEL + lane, WIDE), slope)
+            scale = where_above(squares, least, one / root(squares), zero)
+            for j in range(lacking):
+                store(terms, own + j * PANEL, load(terms, own + j * PANEL, WIDE) * scale)
+            store(slopes, k * PANEL + lane, slope * scale)
+            at = FREEDOM * PANEL + lane  # A term that vanishes costs no degree of freedom.
+            store(fit, at, load(fit, at, WIDE) + where_above(squares, least, zero, one))
+        for j in range(lacking):
+            at = missing[j] * PANEL + lane
+            dose = load(panel, at, WIDE)
+            for k in range(len(basis)):
+                value = load(terms, k * stride + j * PANEL + lane, WIDE)
+                dose = multiply_add(value, load(slopes, k * PANEL + lane, WIDE), dose)
+            store(panel, at, dose)
+
+
+@inner_kernel()
+def fit_panel(columns: Columns, start: int, inside: Array, scratch: Scratch) -> int:
+    """Fit the 64 columns from ``start`` on, and count the missing patients.
+
+    ``inside`` is 1 for those that lie in the mask.
+    """
+    doses, rows, basis, fewest = columns
+    panel, fit, patients = scratch.panel, scratch.fit, len(rows)
     zero, one, below = splat(0.0, PANEL), splat(1.0, PANEL), splat(-1.0, PANEL)
-    for index in range(len(starts)):
-        read_panel(matrix, starts[index], panel)
-        count = total = before = after = zero
+    count = total = before = after = zero
+    for i in range(patients):
+        at = rows[i] * doses.shape[1] + start
+        prefetch(doses, at + _AHEAD)
+        dose = load(doses, at, PANEL)
+        count += where_above(abs(dose), below, one, zero)
+        total += where_above(abs(dose), below, dose, zero)
+        store(panel, i * PANEL, dose)
+    usable = where_above(count, splat(fewest - 0.5, PANEL), load(inside, 0, PANEL), zero)
+    mean, lacking = total / count, np.int64(0)
+    if usable * (splat(1.0 * patients, PANEL) - count) > zero:
         for i in range(patients):
-            dose = load(panel, i * PANEL, PANEL)
-            count += where_above(abs(dose), below, one, zero)
-            total += where_above(abs(dose), below, dose, zero)
-        mean = total / count
-        for i in range(patients):
-            centred = load(panel, i * PANEL, PANEL) - mean
-            before = multiply_add(centred, centred, before)
-            store(panel, i * PANEL, centred)
+            gap = where_above(abs(load(panel, i * PANEL, PANEL)), below, zero, usable)
+            store(scratch.gaps, lacking * PANEL, gap)
+            scratch.missing[lacking] = i
+            lacking += (gap > zero) != 0
+    for at in range(0, patients * PANEL, PANEL):
+        dose = load(panel, at, PANEL)
+        dose = where_above(abs(dose), below, dose - mean, zero)
+        before = multiply_add(dose, dose, before)
+        store(panel, at, dose)
+    store(fit, COUNT * PANEL, count)
+    store(fit, MEAN * PANEL, mean)
+    store(fit, SQUARES * PANEL, before)
+    store(fit, FREEDOM * PANEL, count - splat(len(basis) + 1.0, PANEL))
+    if lacking:
+        _fill_gaps(basis, scratch, lacking)
+    # Where the covariates explain nearly all, a second round removes what rounding left of them.
+    wanted, rounds = usable, 0
+    while rounds < 2 and wanted > zero:
         for term in range(len(basis)):
-            fit = after = zero
+            slope = after = zero
             for i in range(patients):
-                fit = multiply_add(load(panel, i * PANEL, PANEL), splat(basis[term, i], PANEL), fit)
+                weight = splat(basis[term, i], PANEL)
+                slope = multiply_add(load(panel, i * PANEL, PANEL), weight, slope)
+            slope = slope * wanted
             for i in range(patients):
-                rest = load(panel, i * PANEL, PANEL) - fit * splat(basis[term, i], PANEL)
+                rest = load(panel, i * PANEL, PANEL) - slope * splat(basis[term, i], PANEL)
                 after = multiply_add(rest, rest, after)
                 store(panel, i * PANEL, rest)
-        store(matrix.mean, starts[index], mean)
-        store(sums, 3 * index * PANEL, count)
-        store(sums, (3 * index + 1) * PANEL, before)
-        store(sums, (3 * index + 2) * PANEL, after)
+        wanted, rounds = where_above(before * splat(1e-3, PANEL), after, usable, zero), rounds + 1
+    noise = splat(1e-12, PANEL) * total * mean + splat(1e-10, PANEL) * before + splat(1e-30, PANEL)
+    after = after * min(usable, load(fit, FREEDOM * PANEL, PANEL))
+    scale = where_above(after, noise, one / root(after), splat(np.nan, PANEL))
+    store(fit, SCALE * PANEL, scale)
+    for at in range(0, patients * PANEL, PANEL):
+        store(panel, at, load(panel, at, PANEL) * scale)
+    return lacking
+
+
+@inner_kernel()
+def panel_t(
+    scratch: Scratch, lacking: int, contrasts: Contrasts, picks: Array, out: Array, start: int
+) -> None:
+    """Write the fitted panel's t for up to `PIECE` shuffles, each into a row of ``out``."""
+    panel, fit, missing, gaps, terms, _, products = scratch
+    weights, stride = contrasts.weights, len(panel) * PANEL
+    zero, one, least = splat(0.0, PANEL), splat(1.0, PANEL), splat(_LEAST_SQUARES, PANEL)
+    multiply(panel, contrasts, picks, products)
+    for b in range(len(picks)):
+        product, spread, pick = load(products, b * PANEL, PANEL), one, picks[b]
+        if lacking:
+            for j in range(lacking):
+                weight = weights[pick, missing[j]]
+                square = splat(-weight * weight, PANEL)
+                spread = multiply_add(load(gaps, j * PANEL, PANEL), square, spread)
+            for k in range(len(terms)):
+                share = zero
+                for j in range(lacking):
+                    value = load(terms, k * stride + j * PANEL, PANEL)
+                    share = multiply_add(value, splat(weights[pick, missing[j]], PANEL), share)
+                spread = spread - share * share
+            product, spread = product * where_above(spread, least, one, zero), max(spread, least)
+        unexplained = max(spread - product * product, spread * splat(_LEAST_UNEXPLAINED, PANEL))
+        t = product * root(load(fit, FREEDOM * PANEL, PANEL) / unexplained)
+        store(out, b * out.shape[1] + start, t)
 
 
 @kernel(_nrt=False)
 def t_maps(
-    matrix: Matrix,
+    columns: Columns,
     starts: Array,
-    chosen: Array,
+    inside: Array,
     contrasts: Contrasts,
     picks: Array,
-    freedom: float,
-    panel: Array,
-    products: Array,
+    scratch: Scratch,
     maps: Array,
+    fits: Array,
 ) -> None:
-    """Fill the chosen panels of one map per picked shuffle."""
-    one, least = splat(1.0, PANEL), splat(LEAST_UNEXPLAINED, PANEL)
-    for index in chosen:
-        start = starts[index]
-        read_panel(matrix, start, panel)
-        standardise(panel, matrix.mean[start:], matrix.scale[start:], contrasts.baseline)
-        multiply(panel, contrasts, picks, products)
-        for b in range(len(picks)):
-            r = load(products, b * PANEL, PANEL)
-            t = r * root(splat(freedom, PANEL) / max(one - r * r, least))
-            store(maps, b * maps.shape[1] + index * PANEL, t)
+    """Fill a map per picked shuffle, with NaN where nothing is tested.
+
+    ``fits`` receives each panel's fit, unless it is empty.
+    """
+    for index in range(len(starts)):
+        lacking = fit_panel(columns, starts[index], inside[index], scratch)
+        for first in range(0, len(picks), PIECE):
+            at = first * maps.shape[1] + index * PANEL
+            panel_t(scratch, lacking, contrasts, picks[first : first + PIECE], maps, at)
+        if len(fits):
+            for at in range(0, FIT_ROWS * PANEL, WIDE):
+                store(fits, index * FIT_ROWS * PANEL + at, load(scratch.fit, at, WIDE))

@@ -1,7 +1,7 @@
 """The one product behind every statistic: shuffled outcomes times a panel of standardised dose.
 
-A panel holds 64 voxels of all patients, and one further row (see `add_baseline`). Each sum runs
-over the patients in one order, so its bits do not depend on how the work is split.
+A panel holds 64 voxels of all patients. Each sum runs over the patients in one order, so its bits
+do not depend on how the work is split.
 """
 
 from typing import NamedTuple
@@ -9,62 +9,47 @@ from typing import NamedTuple
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import kernel
+from dosevox.core.jit import inner_kernel
 from dosevox.inference.kernels.simd import WIDE, load, multiply_add, splat, store
 
 PANEL = 64
-# A perfect fit gets a large finite t, which float32 and TFCE can still carry.
-LEAST_UNEXPLAINED = 1e-6
+PIECE = 48  # Shuffles whose products stay in the first-level cache.
 
 
 class Contrasts(NamedTuple):
     """Shuffled outcomes, as vectors of unit length that are free of the covariates.
 
-    A binary outcome without covariates is ``gain * (indicator - baseline)``. ``members`` then
-    lists the panel offsets of each shuffle's smaller group, and only those rows are added up.
+    For two groups without covariates, ``members`` lists the panel offsets of each shuffle's smaller
+    group. The product is then ``gain`` times the sum of those rows.
     """
 
-    weights: Array  # (shuffles, patients), or no columns
-    members: Array  # (shuffles, group size + 1), or no columns
-    baseline: Array
+    weights: Array  # (shuffles, patients)
+    members: Array  # (shuffles, group size), or no columns
     gain: float
 
 
-def t_of(r: Array, freedom: int) -> Array:
-    """Student's t of float32 correlations, rounded as in the kernels."""
-    return r * np.sqrt(np.float32(freedom) / np.maximum(1 - r * r, np.float32(LEAST_UNEXPLAINED)))
+def dense_contrasts(weights: Array) -> Contrasts:
+    return Contrasts(weights.astype(np.float32, "C"), np.empty((len(weights), 0), np.uint32), 1.0)
 
 
-@kernel(_nrt=False)
-def add_baseline(panel: Array, baseline: Array) -> None:
-    """Fill the last row, which every group includes, with minus the baseline's product."""
-    total = splat(0.0, PANEL)
-    for i in range(len(baseline)):
-        total = multiply_add(load(panel, i * PANEL, PANEL), splat(-baseline[i], PANEL), total)
-    store(panel, (len(panel) - 1) * PANEL, total)
-
-
-@kernel(_nrt=False)
+@inner_kernel()
 def multiply(panel: Array, contrasts: Contrasts, picks: Array, out: Array) -> None:
-    """Write the 64 products of each picked shuffle, six shuffles at a time.
-
-    ``out`` needs room for a whole number of sixes.
-    """
-    weights, members = contrasts.weights, contrasts.members
-    last, gain = len(picks) - 1, splat(contrasts.gain, WIDE)
+    """Write the 64 products of each picked shuffle. ``out`` needs room for whole sixes of them."""
+    weights, members, gain = contrasts
+    if members.shape[1]:
+        for place in range(len(picks)):
+            pick, total = picks[place], splat(0.0, PANEL)
+            for i in range(members.shape[1]):
+                total += load(panel, members[pick, i], PANEL)
+            store(out, place * PANEL, total * splat(gain, PANEL))
+        return
+    last = len(picks) - 1
     for first in range(0, len(picks), 6):
         a, b, c = picks[first], picks[min(first + 1, last)], picks[min(first + 2, last)]
         d, e = picks[min(first + 3, last)], picks[min(first + 4, last)]
         f = picks[min(first + 5, last)]
         for lane in range(0, PANEL, WIDE):
             sa = sb = sc = sd = se = sf = splat(0.0, WIDE)
-            for i in range(members.shape[1]):
-                sa += load(panel, lane + members[a, i], WIDE)
-                sb += load(panel, lane + members[b, i], WIDE)
-                sc += load(panel, lane + members[c, i], WIDE)
-                sd += load(panel, lane + members[d, i], WIDE)
-                se += load(panel, lane + members[e, i], WIDE)
-                sf += load(panel, lane + members[f, i], WIDE)
             for i in range(weights.shape[1]):
                 dose = load(panel, lane + i * PANEL, WIDE)
                 sa = multiply_add(dose, splat(weights[a, i], WIDE), sa)
@@ -74,9 +59,9 @@ def multiply(panel: Array, contrasts: Contrasts, picks: Array, out: Array) -> No
                 se = multiply_add(dose, splat(weights[e, i], WIDE), se)
                 sf = multiply_add(dose, splat(weights[f, i], WIDE), sf)
             at = first * PANEL + lane
-            store(out, at, sa * gain)
-            store(out, at + PANEL, sb * gain)
-            store(out, at + 2 * PANEL, sc * gain)
-            store(out, at + 3 * PANEL, sd * gain)
-            store(out, at + 4 * PANEL, se * gain)
-            store(out, at + 5 * PANEL, sf * gain)
+            store(out, at, sa)
+            store(out, at + PANEL, sb)
+            store(out, at + 2 * PANEL, sc)
+            store(out, at + 3 * PANEL, sd)
+            store(out, at + 4 * PANEL, se)
+            store(out, at + 5 * PANEL, sf)

@@ -2,8 +2,9 @@
 
 Numba's automatic vectoriser neither keeps a block of sums in registers nor turns comparisons into
 bit masks, and the permutation kernels need both. Vectors take ``+ - * /``, ``abs``, ``min`` and
-``max``. ``a > b`` gives an integer with one bit per lane. Lanes never mix in arithmetic, so a
-result does not depend on the width. Offsets count elements of a C-ordered array, and are unchecked.
+``max``, which give the second where the first is NaN. ``a > b`` gives an integer with one bit per
+lane. Lanes never mix in arithmetic, so a result does not depend on the width. Offsets count
+elements of a C-ordered array, and are unchecked.
 """
 
 import operator
@@ -23,7 +24,10 @@ Scalar: TypeAlias = Any
 
 # The widest vector of which six fit in the registers, with one to spare.
 WIDE = 64 if "+avx512f" in target_features() else 16
-_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+# Whether one instruction multiplies pairs of bytes.
+PAIRS_AT_ONCE = "+avx2" in target_features()
+_FLOAT = ir.FloatType()
+_INT8, _INT16, _INT32, _INT64 = map(ir.IntType, (8, 16, 32, 64))
 
 
 def aligned_zeros(*shape: int) -> Array:
@@ -35,15 +39,16 @@ def aligned_zeros(*shape: int) -> Array:
 
 
 class Vector(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Vector({width})")
+    def __init__(self, width: int, dtype: Any = types.float32) -> None:
+        self.width, self.dtype = width, dtype
+        super().__init__(f"Vector({width}, {dtype})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
+        lane = _FLOAT if vector.dtype == types.float32 else ir.IntType(vector.dtype.bitwidth)
+        super().__init__(manager, vector, ir.VectorType(lane, vector.width))
 
 
 def _primitive(result: Callable[..., Any], emit: Callable[..., Any], arity: int) -> Any:
@@ -85,19 +90,14 @@ def _store(builder: Any, _: Any, data: Any, offset: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, vector.type, data, offset), align=4)
 
 
-def _store_flagged(builder: Any, _: Any, data: Any, offset: Any, vector: Any, bits: Any) -> None:
-    width = vector.type.count
-    flags = builder.bitcast(
-        builder.trunc(bits, ir.IntType(width)), ir.VectorType(ir.IntType(1), width)
-    )
-    name = f"llvm.masked.compressstore.v{width}f32"
-    _call(builder, name, ir.VoidType(), vector, builder.gep(data, [offset]), flags)
-
-
 def _splat(builder: Any, kind: Any, value: Any, _: Any) -> Any:
     single = value if value.type == _FLOAT else builder.fptrunc(value, _FLOAT)
-    first = builder.insert_element(ir.Constant(kind, ir.Undefined), single, _INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, kind.count)(None))
+    return _repeated(builder, single, kind.count)
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
 
 def _largest(builder: Any, kind: Any, vector: Any) -> Any:
@@ -110,21 +110,68 @@ def _choose(builder: Any, _: Any, a: Any, b: Any, above: Any, otherwise: Any) ->
     return builder.select(builder.fcmp_ordered(">", a, b), above, otherwise)
 
 
+def _total(builder: Any, kind: Any, vector: Any) -> Any:
+    total = _call(
+        builder, f"llvm.vector.reduce.fadd.v{vector.type.count}f32", kind, kind(0), vector
+    )
+    total.fastmath.add("reassoc")
+    return total
+
+
 def _prefetch(builder: Any, _: Any, data: Any, offset: Any) -> None:
-    address = _address(builder, ir.IntType(8), data, offset)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
+    for line in range(0, 64, 16):
+        address = _address(builder, _INT8, data, builder.add(offset, _INT64(line)))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
 
 
-def _sized(*kinds: Any) -> Vector:
-    return Vector(kinds[-1].literal_value)
+def _to_integers(builder: Any, kind: Any, vector: Any, _: Any) -> Any:
+    return builder.trunc(builder.fptosi(vector, ir.VectorType(_INT32, kind.count)), kind)
 
 
-load = _primitive(_sized, _load, 3)  # (array, offset, width)
+def _add_pairs(builder: Any, kind: Any, sums: Any, signed: Any, unsigned: Any) -> Any:
+    def part(vector: Any, first: int, count: int, other: Any = None) -> Any:
+        lanes = ir.VectorType(_INT32, count)(list(range(first, first + count)))
+        return builder.shuffle_vector(vector, other or vector, lanes)
+
+    both = builder.bitcast(_repeated(builder, unsigned, kind.count // 2), kind)
+    if PAIRS_AT_ONCE:
+        halves = [
+            _call(
+                builder,
+                "llvm.x86.avx2.pmadd.ub.sw",
+                ir.VectorType(_INT16, 16),
+                *(
+                    builder.bitcast(part(v, at, 16), ir.VectorType(_INT8, 32))
+                    for v in (both, signed)
+                ),
+            )
+            for at in (0, 16)
+        ]
+        return builder.add(sums, part(halves[0], 0, 32, halves[1]))
+    byte = kind([8] * kind.count)
+    for x, w in ((builder.shl(signed, byte), builder.shl(both, byte)), (signed, both)):
+        sums = builder.add(sums, builder.mul(builder.ashr(x, byte), builder.ashr(w, byte)))
+    return sums
+
+
+def _loaded(array: Any, _: Any, width: Any) -> Vector:
+    return Vector(width.literal_value, array.dtype)
+
+
+load = _primitive(_loaded, _load, 3)  # (array, offset, width)
 store = _primitive(lambda *_: types.none, _store, 3)  # (array, offset, vector)
-# (array, offset, vector, bits): the flagged lanes, one after another
-store_flagged = _primitive(lambda *_: types.none, _store_flagged, 4)
-splat = _primitive(_sized, _splat, 2)  # (float, width)
-prefetch = _primitive(lambda *_: types.none, _prefetch, 2)  # (array, offset)
+splat = _primitive(lambda _, width: Vector(width.literal_value), _splat, 2)  # (float, width)
+prefetch = _primitive(lambda *_: types.none, _prefetch, 2)  # (array, offset): 64 floats
+# (vector, array): cut to whole numbers of the array's type, which wrap around
+to_integers = _primitive(lambda a, array: Vector(a.width, array.dtype), _to_integers, 2)
+to_floats = _primitive(
+    lambda a: Vector(a.width), lambda builder, kind, a: builder.sitofp(a, kind), 1
+)
+# (32 int16 sums, 32 pairs of signed bytes, a uint32 that twice holds a pair from 0 to 127): adds
+# each lane's two products. The sums wrap around.
+add_pairs = _primitive(lambda sums, *_: sums, _add_pairs, 3)
+nearest = _primitive(lambda a: a, _lanewise("rint"), 1)
+total = _primitive(lambda _: types.float32, _total, 1)  # In any order, so only for bounds.
 multiply_add = _primitive(lambda a, *_: a, _lanewise("fmuladd"), 3)
 root = _primitive(lambda a: a, _lanewise("sqrt"), 1)
 largest = _primitive(lambda _: types.float32, _largest, 1)
