@@ -1,5 +1,7 @@
+from .clinical.course import Course as Course
 from .clinical.patient import Patient as Patient
 from .core.errors import DosevoxError as DosevoxError
+from .core.errors import Problem as Problem
 from .core.progress import show_progress as show_progress
 from .dose.fractionation import DoseQuantity as DoseQuantity
 from .dose.fractionation import bed as bed
@@ -16,7 +18,10 @@ from .geometry.volume import Volume as Volume
 from .inference.clusters import cluster_table as cluster_table
 from .inference.effects import dose_effects as dose_effects
 from .inference.enhancement import tfce as tfce
+from .inference.result import MethodResult as MethodResult
 from .inference.result import PermutationTest as PermutationTest
+from .inference.safeguards import Safeguards as Safeguards
+from .inference.speed import SpeedReport as SpeedReport
 from .inference.speed import measure_speed as measure_speed
 from .inference.voxel_test import permutation_test as permutation_test
 from .io.dicom.rtstruct_writer import write_rtstruct as write_rtstruct
@@ -70,13 +75,17 @@ from .ntcp.tables.horizon import event_by_horizon as event_by_horizon
 from .ntcp.tables.table_one import baseline_table as baseline_table
 from .radiomics.alignment import align_pet as align_pet
 from .radiomics.extraction import radiomic_features as radiomic_features
+from .radiomics.features import Features as Features
 from .radiomics.metabolic import metabolic_metrics as metabolic_metrics
 from .registration.deformation import Deformation as Deformation
 from .registration.fields import load_deformation as load_deformation
 from .registration.mirroring import mirror_patient as mirror_patient
 from .registration.pairwise import register as register
 from .registration.rigid import align_rigid as align_rigid
+from .regression.concordance import Concordance as Concordance
 from .regression.concordance import concordance as concordance
+from .regression.survival_curves import Curve as Curve
+from .regression.survival_curves import LogRank as LogRank
 from .regression.survival_curves import cumulative_incidence as cumulative_incidence
 from .regression.survival_curves import kaplan_meier as kaplan_meier
 from .regression.survival_curves import log_rank as log_rank
@@ -91,7 +100,9 @@ from .study.doses.registered import RegisteredDoses as RegisteredDoses
 from .study.doses.registered import load_doses as load_doses
 from .study.export.regions import export_regions as export_regions
 from .study.export.shareable import export_shareable as export_shareable
+from .study.features.extraction import FeatureWarning as FeatureWarning
 from .study.features.extraction import extract_features as extract_features
+from .study.init.proposal import Proposal as Proposal
 from .study.init.proposal import init_study as init_study
 from .study.maps.analysis import MapAnalysis as MapAnalysis
 from .study.maps.analysis import analyse_maps as analyse_maps
@@ -103,6 +114,7 @@ from .study.review.review import Review as Review
 from .study.run import run_study as run_study
 from .study.settings.file import load_study as load_study
 from .study.settings.study import Study as Study
+from .synthetic.cohort import SyntheticCohort as SyntheticCohort
 from .synthetic.cohort import pelvis_cohort as pelvis_cohort
 from .synthetic.cohort import thorax_cohort as thorax_cohort
 

@@ -107,6 +107,11 @@ def permutation_test(
     Returns
     -------
     PermutationTest
+
+    Examples
+    --------
+    >>> test = dv.permutation_test(doses, toxicity, mask=lungs, covariates={"age": age})
+    >>> test["tfce"].region
     """
     options = InferenceOptions(methods, alternative, connectivity, alpha, tfce_e, tfce_h, cluster_p)
     design = build_design(
