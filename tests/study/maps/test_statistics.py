@@ -67,6 +67,30 @@ def test_an_interaction_is_found_where_it_was_planted(analyse, tmp_path):
     assert "p_tfce_by_chemo" in shared.maps
 
 
+@pytest.mark.parametrize(
+    ("outcome", "options", "score"),
+    [
+        ("toxicity", {}, "auc"),
+        ("score", {}, "c_index"),
+        ("grade", {"ordinal": True}, "c_index"),
+        ("death", {"time": "months"}, "c_index"),
+    ],
+)
+def test_every_kind_is_validated_with_intervals_and_within_centres(
+    analyse, outcome, options, score
+):
+    found = analyse(outcome, centre="centre", **options)
+    model = found.summary["models"]["tfce"]
+    lower, upper = model[f"{score}_validated_ci"]
+    assert 0.5 < lower < model[f"{score}_validated"] < upper <= 1
+    assert len(model["fold_scores"]) == 10 and model["folds_with_region"] == 10
+    assert 0.5 < model["calibration_slope_validated"] < 2
+    assert model["gain_validated_ci"][0] < model["gain_validated"] < model["gain_validated_ci"][1]
+    within = model["centres"][f"{score}_within_centre"]
+    assert f"within centres of {within:.2f}" in " ".join(repr(found).split())
+    assert found.summary["robustness"]["added_value"]["gain_validated_ci"]
+
+
 def test_results_do_not_depend_on_threads(analyse):
     one, two = (analyse("toxicity", n_jobs=jobs) for jobs in (1, 2))
     assert one.summary["models"] == two.summary["models"]
