@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pytest
 
 import dosevox as dv
 
@@ -25,8 +24,9 @@ def test_a_structures_volume_is_a_covariate_and_one_region_competes(copy, withou
     combined = dv.load_model(copy.results / "models/combined.json")
     assert {predictor.name for predictor in combined.predictors} <= {"tfce_mean_dose", "age"}
     assert combined.endpoint == "Cough"
-    with pytest.raises(dv.DosevoxError, match=r"liver_volume.*no column"):
-        copy.set(analysis={"covariates": ["liver_volume"]}).run()
+    assert not dv.check_study(copy.study).problems
+    (problem,) = dv.check_study(copy.set(analysis={"covariates": ["liver_volume"]}).study).problems
+    assert "liver_volume' is no column" in problem.cause
 
 
 def test_several_outcomes_get_a_p_across_them(copy, without_report):

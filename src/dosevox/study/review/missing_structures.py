@@ -8,6 +8,7 @@ from dosevox.core.errors import Problem
 from dosevox.core.values import nearest, quoted
 from dosevox.structures.names import meaning_key, side_of, spelling_key, two_candidates
 from dosevox.study.cohort.cohort import Cohort
+from dosevox.study.cohort.measures import metrics_by_structure
 from dosevox.study.review.blunders import FULL_COVERAGE
 from dosevox.study.review.cohort_structures import Census
 
@@ -38,6 +39,16 @@ class StructureNeeds:
         for name in unknown:
             if name in used or name not in of_template:
                 (self.problems if name in used else self.warnings).append(self.nobody_has(name))
+
+        known = {spelling_key(name) for name, owners in self.census.items() if owners}
+        for name in {name for rows in self.cohort.outcomes.values() for name in rows.unmeasured}:
+            (structure,) = metrics_by_structure([name])
+            sources = self.cohort.sources.values()
+            spellings = {structure, *(source.naming.true_name(structure) for source in sources)}
+            if self.readable and known.isdisjoint(map(spelling_key, spellings)):
+                problem = self.nobody_has(structure)
+                cause = f"Covariate '{name}' is no column of the table. {problem.cause}"
+                self.problems.append(replace(problem, cause=cause))
 
         for name in (name for name in names if name not in unknown):
             for patient in self.lacking(name):
