@@ -39,13 +39,14 @@ def permute(
     *,
     mask: Annotated[Path, _file("The voxels to test.")],
     table: Annotated[Path, _file("CSV or XLSX, a row per patient.")],
-    outcome: Annotated[str, _column("Binary or continuous; with --time, the events.")],
+    outcome: Annotated[str, _column("Binary, graded or continuous; with --time, the events.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")] = Path(
         "test_results"
     ),
     time: Annotated[str | None, _column("The time to the event or to censoring.")] = None,
     covariate: Annotated[Names, _column("Adjust for it. Repeat for several.")] = None,
     categorical: Annotated[Names, _column("A covariate whose numbers are categories.")] = None,
+    interaction: Annotated[Names, _column("Test where the effect of dose differs with it.")] = None,
     strata: Annotated[str | None, _column("Compare only within its groups.")] = None,
     centre: Annotated[str | None, _column("Each patient's hospital.")] = None,
     id_column: Annotated[str | None, _column("[default: found by its header]")] = None,
@@ -71,6 +72,7 @@ def permute(
         covariates=covariate or (),
         categorical=categorical or (),
         strata=strata,
+        interactions=interaction or (),
         centre=centre,
         id_column=id_column,
         map_column=map_column,

@@ -92,6 +92,8 @@ class InteractionSummary(TypedDict):
     tests: dict[str, MethodSummary]
     stronger_cc: dict[str, float]  # by method
     weaker_cc: dict[str, float]
+    # In the model <region>_by_<factor>: region, and the product's estimate per Gy, lower, upper, p.
+    product: NotRequired[dict[str, Any]]
 
 
 class Spread(TypedDict):
@@ -115,7 +117,14 @@ class RegionSummary(TypedDict):
     mann_whitney_p: float | None
 
 
-class ModelSummary(TypedDict):
+class Gain(TypedDict, total=False):
+    """A validated score, less that of the whole region's model in the same patients and folds."""
+
+    gain_validated: float | None
+    gain_validated_ci: list[float] | None
+
+
+class ModelSummary(Gain):
     """Binary outcomes fill the AUCs; continuous and time-to-event ones the C-indices."""
 
     auc_apparent: float | None
@@ -127,18 +136,16 @@ class ModelSummary(TypedDict):
     c_index_validated_ci: NotRequired[list[float] | None]
     calibration_slope_validated: NotRequired[float | None]
     brier_validated: NotRequired[float | None]
-    # The validated score, less that of the whole region's model in the same patients and folds.
-    gain_validated: NotRequired[float | None]
-    gain_validated_ci: NotRequired[list[float] | None]
     fold_scores: list[float]
     folds_with_region: int
+    folds_without_region: NotRequired[int]
     # The odds ratio, hazard ratio or slope per Gy: estimate, lower, upper, p.
     per_gy: dict[str, float | None] | None
     # Binary outcomes only: Mean of the held-out ROC curves, at 101 even false-positive rates.
     roc_validated: NotRequired[list[float]]
     roc_apparent: NotRequired[list[float]]
-    # Binary outcomes with centres: auc_within_centre, auc_leave_centre_out.
-    centres: NotRequired[dict[str, float | None]]
+    # With centres: <score>_within_centre, its _ci, and <score>_leave_centre_out.
+    centres: NotRequired[dict[str, Any]]
     # The survival or development summary that the model's own report sections are drawn from.
     details: NotRequired[dict[str, Any]]
 
@@ -157,7 +164,7 @@ class Robustness(TypedDict, total=False):
     # peak_mm, threshold, correlated_volume_cc, correlated_share; maps/peak_correlation
     peak_correlation: dict[str, Any]
     # base (terms), score ("auc" | "c_index"), base_apparent, base_validated, with_region_apparent,
-    # with_region_validated, gain_validated, fold_gains
+    # with_region_validated, gain_validated, gain_validated_ci, fold_gains
     added_value: dict[str, Any]
     # structure, simulations, and effects: one per odds_ratio_per_sd, with power, power_interval,
     # median_dice, median_share_of_structure, median_peak_distance_mm

@@ -62,7 +62,7 @@ def analyse_outcomes(
         across = p_across_outcomes(searches, tests, job.workers)
         for (name, search), covered, plant in zip(searches.items(), coverage, planted, strict=True):
             analysis = analyse(job, search, tests.pop(name), covered)
-            models = study_models(job, analysis.finding)
+            models = study_models(job, analysis.finding, analysis.interactions)
             checks = run_checks(job, analysis.finding, plant)
             if variants:
                 checks["variants"] = variants(analysis.finding)

@@ -59,9 +59,11 @@ def test_an_interaction_is_found_where_it_was_planted(analyse, tmp_path):
     found = analyse("if_chemo", table=table, interactions=["chemo"], out=tmp_path / "out")
     interaction = found.summary["interactions"]["chemo"]
     assert interaction["patients"] == N - 1 and found.summary["patients"]["analysed"] == N
-    assert "chemo is unknown" in found.summary["patients"]["notes"]["p3"][0]
+    assert "chemo is unknown" in found.summary["patients"]["notes"]["p3"][-1]
     assert found.regions["max_t_by_chemo"].array[SPOT].any()
     assert not interaction["weaker_cc"]["max_t"]
+    assert interaction["product"]["lower"] > 0
+    assert dv.load_model(tmp_path / f"out/models/{interaction['product']['region']}_by_chemo.json")
     assert "With chemo[yes], the effect of dose is stronger" in " ".join(repr(found).split())
     shared = dv.load_results(dv.export_shareable(tmp_path / "out", tmp_path / "shared"))
     assert "p_tfce_by_chemo" in shared.maps

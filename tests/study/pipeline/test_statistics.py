@@ -13,7 +13,7 @@ def test_auto_smoothing_follows_the_organs_that_did_not_guide(copy, without_repo
 
 def test_a_structures_volume_is_a_covariate_and_one_region_competes(copy, without_report):
     analysis = {"covariates": ["log(heart_volume)"], "repeats": 1}
-    model = {"columns": ["age"], "selection": "none"}
+    model = {"columns": ["log(age)"], "selection": "none"}
     result = copy.set(analysis=analysis, model=model, outcome={"label": "Cough"}).run()
     cohort = dv.load_doses(copy.results)
     hearts = [dv.read_patient(copy.patient(id)).structures["heart"] for id in cohort.ids]

@@ -46,13 +46,18 @@ def stratified_folds(
     return dealt[member]
 
 
+def outcome_strata(outcome: Outcome, size: int) -> Array:
+    """The events, or groups of ``size`` patients with neighbouring values."""
+    if outcome.traits.has_events:
+        return outcome.values
+    return np.argsort(np.argsort(outcome.values, kind="stable")) // size
+
+
 def repeated_folds(outcome: Outcome, folds: int, repeats: int, seed: int) -> Array:
     """Each patient's fold in each repeat, (repeats, patients), stratified by the outcome."""
-    strata = outcome.values
-    folds = min(folds, max(strata.size // 2, 2))  # A fold of one patient has no pair to rank.
-    if not outcome.traits.has_events:  # Groups of patients with neighbouring values.
-        strata = np.argsort(np.argsort(strata, kind="stable")) // max(folds, 1)
-    rng = np.random.default_rng(seed)
+    # A fold of one patient has no pair to rank.
+    folds = min(folds, max(outcome.values.size // 2, 2))
+    strata, rng = outcome_strata(outcome, max(folds, 1)), np.random.default_rng(seed)
     return np.array([stratified_folds(strata, folds, seed=rng) for _ in range(repeats)])
 
 

@@ -9,7 +9,7 @@ from dosevox.report.blocks import Block, Table, Text
 from dosevox.report.study import terms
 from dosevox.report.study.slices import Scene, planes_figure
 from dosevox.report.study.terms import MAIN_METHOD
-from dosevox.report.wording import number, p_equals, p_value
+from dosevox.report.wording import interval, number, p_equals, p_value
 from dosevox.results.maps import of_interaction
 
 
@@ -31,7 +31,8 @@ def _places(found: InteractionSummary) -> str:
 
 
 def interaction_blocks(scene: Scene) -> list[Block]:
-    interactions = scene.result.summary.get("interactions", {})
+    summary = scene.result.summary
+    interactions = summary.get("interactions", {})
     rows = [
         {
             "With": found["term"],
@@ -55,6 +56,15 @@ def interaction_blocks(scene: Scene) -> list[Block]:
         Table(pd.DataFrame(rows), formats={"Global p": p_value}),
     ]
     for place, (factor, found) in enumerate(interactions.items(), start=1):
+        if product := found.get("product"):
+            effect = interval(product["estimate"], product["lower"], product["upper"], 3)
+            change = "is multiplied by" if terms.kind(summary).effect_is_ratio else "changes by"
+            text = (
+                f"In the model of mean dose to the {terms.region_phrase(product['region'])}, the "
+                f"{terms.kind(summary).effect_title.lower()} per Gy {change} {effect} for each "
+                f"unit of {found['term']} ({p_equals(product['p'])})."
+            )
+            blocks.append(Text(text))
         if _places(found):
             caption = f"Where the effect of dose is stronger (blue: weaker) with {found['term']}."
             through = scene.through_peak(of_interaction("t", factor))

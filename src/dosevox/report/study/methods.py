@@ -188,10 +188,12 @@ def _models(summary: Summary, cite: Citations) -> Iterator[str]:
     if whole.get("calibration_slope_validated") is not None:
         brier = " and the Brier score" * (whole.get("brier_validated") is not None)
         yield f"The calibration slope{brier} came from the same held-out predictions."
-    if "repeats" in analysis:
+    if whole.get(f"{kind.score}_validated_ci"):
         yield (
-            "Scores, and their gains over the whole analysis region, have 95% intervals. A model "
-            "is said to predict only if its interval lies above 0.5."
+            "The coefficient of each region that a search chose was shrunk, the more so the weaker "
+            "its association. Scores have 95% intervals, and so have their gains over the whole "
+            "analysis region, by Nadeau and Bengio's corrected variance. A model is said to "
+            "predict only if its interval lies above 0.5."
         )
     if centres := whole.get("centres"):
         yield "The leading score compares only patients of the same centre."

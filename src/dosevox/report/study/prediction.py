@@ -13,6 +13,7 @@ from dosevox.report.study import terms
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.study.verdicts import headline
 from dosevox.report.wording import fixed, interval, p_value
+from dosevox.results.maps import plain_name
 from dosevox.results.study_result import StudyResult
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def model_table(summary: Summary) -> Table:
     for name, model in summary["models"].items():
         leading = headline(summary, name)
         folds, per_gy = model["fold_scores"], model["per_gy"] or {}
-        searched = name not in (WHOLE_REGION, COMBINED) and folds
+        searched = plain_name(name) not in (WHOLE_REGION, COMBINED) and folds
         row = {
             "Model": terms.title(name),
             f"Validated {leading.title} (95% interval)": str(leading),
@@ -94,7 +95,7 @@ def model_table(summary: Summary) -> Table:
     return Table(
         pd.DataFrame(rows),
         "A region's model holds its mean dose alone, without covariates. For the significant "
-        "regions, the effect per Gy and its p are biased by selection.",
+        "regions, the effect per Gy is shrunk, and its p is biased by selection.",
         {"p": p_value},
     )
 

@@ -28,7 +28,8 @@ SELECTION_BIAS = (
 
 def title(name: str) -> str:
     """The title of a method, a region or a model."""
-    return _TITLES.get(name, name)
+    region, _, factor = name.partition("_by_")
+    return _TITLES.get(region, region) + (f" × {factor}" if factor else "")
 
 
 def in_sentence(method: str) -> str:

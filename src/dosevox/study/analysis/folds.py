@@ -7,9 +7,8 @@ from itertools import compress
 
 import numpy as np
 
-from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array, unpack_mask
-from dosevox.ntcp.resampling.folds import stratified_folds, training_rows
+from dosevox.ntcp.resampling.folds import repeated_folds, training_rows
 from dosevox.study.analysis.search import Search, find_regions
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.workers import Workers
@@ -39,19 +38,8 @@ def dose_column(region: str) -> str:
     return f"{region}_mean_dose"
 
 
-def outcome_strata(outcome: Outcome, size: int) -> Array:
-    """The events, or groups of ``size`` patients with neighbouring values."""
-    if outcome.traits.has_events:
-        return outcome.values
-    return np.argsort(np.argsort(outcome.values, kind="stable")) // size
-
-
 def draw_folds(patients: OutcomeRows, settings: AnalysisSettings) -> Array:
-    # A fold of one patient has no pair to rank.
-    folds = max(2, min(settings.folds, len(patients.ids) // 2))
-    return stratified_folds(outcome_strata(patients.outcome, folds), folds, seed=settings.seed)[
-        None
-    ]
+    return repeated_folds(patients.outcome, settings.folds, settings.repeats, settings.seed)
 
 
 def search_folds(

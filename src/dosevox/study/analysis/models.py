@@ -1,6 +1,6 @@
 """Models of the outcome on region doses, each with its apparent and its validated score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dosevox.core.arrays import Array
-from dosevox.io.summary import ModelSummary
+from dosevox.io.summary import Gain, ModelSummary
 from dosevox.ntcp.development.develop import develop_on_folds
-from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.models.model import RegressionModel
+from dosevox.ntcp.resampling.cross_validation import CrossValidation
 from dosevox.ntcp.survival.analysis import SurvivalAnalysis
 from dosevox.study.analysis.folds import Folds
 from dosevox.study.cohort.outcomes import OutcomeRows
@@ -24,6 +24,13 @@ class Validated:
     model: RegressionModel | None
     summary: ModelSummary
     left_out: list[str]
+    held_out: CrossValidation
+
+    def gain_over(self, other: "Validated") -> Gain:
+        """In the score that leads: within centres, if there are any."""
+        within = self.held_out.within_centre is not None
+        gain, *limits = self.held_out.gain_over(other.held_out, within_centre=within)
+        return Gain(gain_validated=gain, gain_validated_ci=limits)
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,9 @@ class Modelling:
         self,
         predictors: pd.DataFrame,
         *,
+        terms: Sequence[str] | None = None,
         rows: Array | None = None,
+        allow_protective: Sequence[str] = (),
         selection: str = "none",
         n_jobs: int | None = 1,
     ) -> Validated:
@@ -57,8 +66,10 @@ class Modelling:
             predictors[rows].reset_index(drop=True),
             patients.outcome,
             folds=folds.numbers,
+            terms=terms,
             fold_features=folds.features,
             selection=selection,
+            allow_protective=allow_protective,
             centres=centres if centres is not None and len(set(centres)) > 1 else None,
             centre_features=centre_folds.features if centre_folds else None,
             units={name: unit for name, unit in self.units.items() if name in names},
@@ -73,10 +84,21 @@ class Modelling:
             **dict.fromkeys(["auc_apparent", "auc_validated"]),
             **dict.fromkeys(["c_index_apparent", "c_index_validated"]),
             "folds_with_region": len(found),
-            "per_gy": _per_gy(model, names, ratio=traits.effect_is_ratio),
-            **_scores(developed),
+            "folds_without_region": len(folds.features) - len(found),
+            "per_gy": self.per_gy(model, names[0]) if model and len(names) == 1 else None,
+            **developed.scores(),
         }
-        return Validated(model, summary, ids[~rows].tolist())
+        if traits.timed and model is not None:
+            summary["details"] = SurvivalAnalysis(developed.cohort, developed).summary()
+        return Validated(model, summary, ids[~rows].tolist(), developed.cross_validation)
+
+    def per_gy(self, model: RegressionModel, term: str) -> dict[str, float | None]:
+        """A term's odds ratio, hazard ratio or slope, with its limits and its p."""
+        row = model.coefficients.loc[term]
+        limits = row[["estimate", "lower", "upper"]].astype(float)
+        with np.errstate(over="ignore"):
+            effect = np.exp(limits) if self.patients.outcome.traits.effect_is_ratio else limits
+        return {**effect.to_dict(), "p": float(row["p"])}
 
     def complete_rows(self, predictors: pd.DataFrame) -> Array:
         """Who has every predictor, in every fold. A region that is empty counts for nobody."""
@@ -89,25 +111,5 @@ class Modelling:
         return rows
 
 
-def _scores(developed: Development) -> dict[str, Any]:
-    """A model's part of the summary."""
-    scores = developed.scores()
-    if developed.cohort.outcome.traits.timed and developed.model.predictors:
-        analysis = SurvivalAnalysis(developed.cohort, developed)
-        scores["details"] = analysis.summary()
-    return scores
-
-
 def _usable(values: Any) -> bool:
     return bool(pd.notna(values).any())
-
-
-def _per_gy(
-    model: RegressionModel | None, names: list[str], *, ratio: bool
-) -> dict[str, float | None] | None:
-    if model is None or len(names) != 1:
-        return None
-    term = model.coefficients.loc[names[0]]
-    limits = term[["estimate", "lower", "upper"]].astype(float)
-    with np.errstate(over="ignore"):
-        return {**(np.exp(limits) if ratio else limits).to_dict(), "p": float(term["p"])}

@@ -1,23 +1,34 @@
 """A study's models: one per region, and one in which all predictors compete."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
 
+from dosevox.clinical.terms import term_columns
 from dosevox.core.errors import DosevoxError
 from dosevox.dose.metrics import parse_metric
-from dosevox.io.summary import COMBINED
+from dosevox.io.summary import COMBINED, WHOLE_REGION, Gain
+from dosevox.io.tables.files import find_columns
+from dosevox.results.maps import of_interaction
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column
+from dosevox.study.analysis.interactions import Interaction
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Validated
 from dosevox.study.cohort.measures import metric_column
 
 
-def study_models(job: Job, finding: Finding) -> dict[str, Validated]:
+def study_models(
+    job: Job, finding: Finding, interactions: Mapping[str, Interaction]
+) -> dict[str, Validated]:
     doses = pd.DataFrame({dose_column(name): gy for name, gy in finding.mean_doses.items()})
     sources = {dose_column(name): {"region": name} for name in finding.regions}
     models = {n: finding.modelling.validate(doses[[dose_column(n)]]) for n in finding.regions}
+    for name in models.keys() - {WHOLE_REGION}:
+        models[name].summary.update(_gain(finding, doses, models, name))
+    for factor, interaction in interactions.items():
+        models |= _with_factor(job, finding, doses, factor, interaction)
     if job.study.model.wanted:
         sources |= _metric_sources(job)
         models[COMBINED] = _combined(job, finding, doses)
@@ -39,6 +50,35 @@ def study_models(job: Job, finding: Finding) -> dict[str, Validated]:
     return {name: travelling(name, validated) for name, validated in models.items()}
 
 
+def _gain(finding: Finding, doses: pd.DataFrame, models: dict[str, Validated], name: str) -> Gain:
+    own, whole = models[name], models[WHOLE_REGION]
+    if own.left_out != whole.left_out:
+        columns, modelling = [dose_column(name), dose_column(WHOLE_REGION)], finding.modelling
+        rows = modelling.complete_rows(doses[columns])
+        own, whole = (modelling.validate(doses[[column]], rows=rows) for column in columns)
+    return own.gain_over(whole)
+
+
+def _one_region(job: Job) -> str:
+    """For models with other predictors. Two regions' doses would be nearly collinear."""
+    method = job.study.robustness.method
+    return job.study.model.region or (method if method != "uncorrected" else "tfce")
+
+
+def _with_factor(
+    job: Job, finding: Finding, doses: pd.DataFrame, factor: str, interaction: Interaction
+) -> dict[str, Validated]:
+    """A model of dose, the factor and their product. Its summary's entry is filled in."""
+    region = _one_region(job) if finding.regions[_one_region(job)].mask.any() else WHOLE_REGION
+    dose, modelling = dose_column(region), finding.modelling
+    table = doses[[dose]].assign(**{factor: finding.search.patients.table[factor].to_numpy()})
+    validated = modelling.validate(table, terms=[f"{dose}*{factor}"])
+    if validated.model and (products := list(validated.model.products)):
+        product = modelling.per_gy(validated.model, products[0])
+        interaction.summary["product"] = {"region": region, **product}
+    return {of_interaction(region, factor): validated}
+
+
 def _metric_sources(job: Job) -> dict[str, dict[str, str]]:
     return {
         metric_column(structure, metric): {"structure": structure, "metric": metric}
@@ -50,14 +90,21 @@ def _metric_sources(job: Job) -> dict[str, dict[str, str]]:
 def _combined(job: Job, finding: Finding, doses: pd.DataFrame) -> Validated:
     settings, patients = job.study.model, finding.search.patients
     metrics = job.origin.metrics.reindex(list(patients.ids)).reset_index(drop=True)
-    # Regions' doses are nearly collinear: two together would get opposite signs.
-    method = job.study.robustness.method
-    doses = doses[[dose_column(settings.region or (method if method != "uncorrected" else "tfce"))]]
+    doses = doses[[dose_column(_one_region(job))]]
     table = pd.concat([doses, metrics, patients.columns.reset_index(drop=True)], axis=1)
+    needed = [name for entry in settings.columns for name in term_columns(entry, table.columns)]
+    find_columns(table, needed)
+    terms = [*(name for name in [*doses, *metrics] if name not in needed), *settings.columns]
     units = {name: parse_metric(s["metric"]).unit for name, s in _metric_sources(job).items()}
     modelling = replace(finding.modelling, units={**finding.modelling.units, **units})
     try:
-        return modelling.validate(table, selection=settings.selection, n_jobs=job.n_jobs)
+        return modelling.validate(
+            table,
+            terms=terms,
+            allow_protective=settings.allow_protective,
+            selection=settings.selection,
+            n_jobs=job.n_jobs,
+        )
     except DosevoxError as error:
         raise DosevoxError(
             f"The model under [model] cannot be made for '{patients.name}'. "

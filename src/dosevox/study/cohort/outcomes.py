@@ -19,7 +19,7 @@ from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
 from dosevox.core.values import column_key, label, to_numbers
 from dosevox.io.tables.files import find_column, find_columns
-from dosevox.study.cohort.measures import split_measure
+from dosevox.study.cohort.measures import metric_column, split_measure
 from dosevox.study.settings.inputs import OutcomeSettings
 from dosevox.study.settings.study import Study
 
@@ -159,7 +159,7 @@ def outcome_rows(
         needed = dict.fromkeys(n for entry in wanted for n in term_columns(entry, table.columns))
         unmeasured = tuple(n for n in needed if measurable and n not in table and split_measure(n))
         tabled = [name for name in needed if name not in unmeasured]
-        lists = tabled, study.model.columns, categorical, study.analysis.interactions
+        lists = tabled, _model_columns(study, table), categorical, study.analysis.interactions
         find_columns(table, [name for names in lists for name in names])
         covariates, candidates, categories, factors = (
             tuple(dict.fromkeys(find_columns(table, names))) for names in lists
@@ -196,6 +196,13 @@ def outcome_rows(
         factors,
         unmeasured,
     )
+
+
+def _model_columns(study: Study, table: pd.DataFrame) -> list[str]:
+    """Those of the table that ``[model]`` needs. Its terms may also use the study's own doses."""
+    metrics = {metric_column(name, m) for name, each in study.model.dvh.items() for m in each}
+    needed = (name for entry in study.model.columns for name in term_columns(entry, table.columns))
+    return [n for n in needed if n in table or not (n in metrics or n.endswith("_mean_dose"))]
 
 
 def _read(settings: OutcomeSettings, study: Study, table: pd.DataFrame) -> Outcome:

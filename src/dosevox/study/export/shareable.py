@@ -42,7 +42,7 @@ _SETTINGS = {
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
     "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed"
     " repeats interactions safeguards",
-    "model": "columns dvh region selection",
+    "model": "columns dvh region selection allow_protective",
     "robustness": "method influence peak_correlation added_value resamples other_fwhm_mm "
     "other_templates other_engine power_structure power_effects power_simulations",
 }

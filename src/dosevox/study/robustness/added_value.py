@@ -15,11 +15,11 @@ def added_value(finding: Finding, method: str) -> Check:
     doses = {dose_column(name): finding.mean_doses[name] for name in (WHOLE_REGION, method)}
     full = pd.concat([patients.covariate_table.reset_index(drop=True), pd.DataFrame(doses)], axis=1)
     rows = modelling.complete_rows(full)
-    base = modelling.validate(full.drop(columns=dose_column(method)), rows=rows).summary
-    larger = modelling.validate(full, rows=rows).summary
+    base = modelling.validate(full.drop(columns=dose_column(method)), rows=rows)
+    larger = modelling.validate(full, rows=rows)
     score = patients.outcome.traits.score
     summary = {
-        f"{name}_{kind}": model[f"{score}_{kind}"]  # type: ignore[literal-required]
+        f"{name}_{kind}": model.summary[f"{score}_{kind}"]  # type: ignore[literal-required]
         for name, model in {"base": base, "with_region": larger}.items()
         for kind in ("apparent", "validated")
     }
@@ -28,7 +28,7 @@ def added_value(finding: Finding, method: str) -> Check:
             "base": ["mean dose to the whole region", *patients.covariate_columns],
             "score": score,
             **summary,
-            "gain_validated": summary["with_region_validated"] - summary["base_validated"],
-            "fold_gains": np.subtract(larger["fold_scores"], base["fold_scores"]),
+            **larger.gain_over(base),
+            "fold_gains": np.subtract(larger.held_out.fold_scores, base.held_out.fold_scores),
         }
     )

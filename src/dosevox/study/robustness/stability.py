@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from dosevox.ntcp.resampling.folds import outcome_strata
 from dosevox.study.analysis.finding import Finding
-from dosevox.study.analysis.folds import outcome_strata
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.search import find_regions, sought_region
 from dosevox.study.robustness.result import Check

@@ -92,6 +92,8 @@ class ModelSettings(Section):
     """The one region whose mean dose competes. Absent: that of ``[robustness] method``."""
     selection: str = "elastic_net"
     """How predictors are chosen, as in ``develop_model``."""
+    allow_protective: tuple[str, ...] = ()
+    """Organ doses, by name or pattern, that may lower the risk in a selected model."""
 
     @field_validator("region")
     @classmethod
