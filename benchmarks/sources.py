@@ -18,7 +18,7 @@ from dosevox.inference.options import InferenceOptions
 from dosevox.inference.prepared import prepare
 from dosevox.inference.sources.candidates import prepare_candidates
 from dosevox.inference.sources.result import describe_sources
-from dosevox.inference.sources.search import FULL, QUICK, Search
+from dosevox.inference.sources.search import FULL, QUICK, SourceSearch
 
 EFFORT = FULL._replace(permutations=QUICK.permutations - 11)  # 239 make 0.05 a possible p.
 
@@ -28,11 +28,15 @@ class Bench:
         self.data, self.patients = data, len(data.doses)
         design = build_design(np.arange(self.patients) % 2)
         prepared = prepare(data.doses, design, mask=data.mask, min_coverage=0.9, n_jobs=1)
-        self.candidates = prepare_candidates(prepared, data.grid, data.structures if structures else {})
+        self.candidates = prepare_candidates(
+            prepared, data.grid, data.structures if structures else {}
+        )
 
     def locate(self, rows=None, effort=EFFORT, **given):
         rows = np.arange(self.patients) if rows is None else rows
-        search = Search(self.candidates, build_design(**given), rows, InferenceOptions(), 0, effort)
+        search = SourceSearch(
+            self.candidates, build_design(**given), rows, InferenceOptions(), 0, effort
+        )
         return describe_sources(self.candidates, search.run(), 0.95)
 
     def plant(self, rng, shape=cases.ellipsoid, response=cases.mean_dose):

@@ -1,8 +1,10 @@
 """Real and phantom doses with planted sources, and outcomes that follow from them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from measure import public_data
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
@@ -20,17 +22,30 @@ class Doses:
 
     def __post_init__(self):
         self.points = self.grid.to_world(np.argwhere(self.mask))
-        self.filled = np.where(np.isnan(self.doses), np.nanmean(self.doses, axis=0), self.doses)
-        known = np.isnan(self.doses).mean(axis=0) <= 0.1
-        self.varying = np.flatnonzero((np.nanstd(self.doses, axis=0) > 4) & known)
+        self.filled, sample = self.doses, self.doses[:100]
+        if np.isnan(self.doses.sum()):
+            self.filled = np.where(np.isnan(self.doses), np.nanmean(self.doses, axis=0), self.doses)
+        known = np.isnan(sample).mean(axis=0) <= 0.1
+        self.varying = np.flatnonzero((np.nanstd(sample, axis=0) > 4) & known)
 
 
 def head_neck(path):
-    """From an .npz with doses, mask, spacing_mm, origin_mm, structure_* and own_*_Dmean."""
+    """From a study's results folder, or from an .npz with the arrays that are read here."""
+    if Path(path).is_dir():
+        cohort = dv.load_doses(path)
+        folders = (public_data() / "head_neck" / "patients" / id for id in cohort.ids)
+        patients = map(dv.read_patient, folders)
+        own = [
+            dv.dvh(each.dose, each.structures["RightParotid"]).metric("Dmean") for each in patients
+        ]
+        structures = {name: s for name, s in cohort.structures.items() if s[cohort.mask].any()}
+        return Doses(np.array(cohort.doses), cohort.mask, cohort.grid, structures, np.array(own))
     file = np.load(path)
     mask = file["mask"]
     structures = {
-        name.removeprefix("structure_"): file[name] for name in file if name.startswith("structure_")
+        name.removeprefix("structure_"): file[name]
+        for name in file
+        if name.startswith("structure_")
     }
     grid = dv.Grid.aligned(mask.shape, file["spacing_mm"], file["origin_mm"])
     return Doses(file["doses"], mask, grid, structures, file["own_RightParotid_Dmean"])

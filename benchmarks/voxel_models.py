@@ -77,7 +77,9 @@ def one_cohort(doses, mask, grid, log_odds, number, seeds):
         for seed in range(seeds):
             search = replace(search, settings=SETTINGS.model_copy(update={"seed": seed}))
             numbers = draw_folds(patients, search.settings)
-            folds = search_folds(search, numbers, mask, Workers(1), "Validating")
+            folds = search_folds(
+                search, None, numbers, covered=mask, workers=Workers(1), description="Validating"
+            )
             modelling = Modelling(patients, None, folds, None, {}, seed)
             for name, region in regions.items():
                 column = f"{name}_mean_dose"

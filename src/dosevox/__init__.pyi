@@ -21,6 +21,9 @@ from .inference.enhancement import tfce as tfce
 from .inference.result import MethodResult as MethodResult
 from .inference.result import PermutationTest as PermutationTest
 from .inference.safeguards import Safeguards as Safeguards
+from .inference.sources.locate import locate_sources as locate_sources
+from .inference.sources.result import Source as Source
+from .inference.sources.result import Sources as Sources
 from .inference.speed import SpeedReport as SpeedReport
 from .inference.speed import measure_speed as measure_speed
 from .inference.voxel_test import permutation_test as permutation_test

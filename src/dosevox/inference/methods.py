@@ -60,4 +60,6 @@ METHODS: dict[str, Correction] = {
     "fdr": Correction("FDR", "false discovery rate", reference="fdr"),
     "uncorrected": Correction("Uncorrected", None),
 }
+# The finding always rests on this test, so that no report picks the test that came out best.
+MAIN_METHOD: Method = "tfce"
 PERMUTED_METHODS = tuple(name for name, method in METHODS.items() if method.permuted)

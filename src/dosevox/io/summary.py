@@ -7,7 +7,9 @@ from dosevox.clinical.kinds import Kind
 RESULTS_FORMAT = "dosevox-results"
 RESULTS_VERSION = 1
 # Beside the methods, these name a region and models.
-WHOLE_REGION, COMBINED = "whole_region", "combined"
+WHOLE_REGION, SOURCES, COMBINED = "whole_region", "sources", "combined"
+SOURCES_CREDIBLE, CREDIBLE_LEVEL = "sources_credible", 0.95
+TWINS = " + "  # Joins the names of a left and a right structure that compete as one.
 
 
 class Patients(TypedDict):
@@ -71,6 +73,7 @@ class AnalysisSummary(TypedDict):
     folds: int
     repeats: NotRequired[int]  # Of the whole cross-validation.
     search_permutations: int
+    no_sources_because: NotRequired[str]  # Why none could be sought, such as too few events.
     effect_map: str  # The name of the map that a clinician reads first.
 
 
@@ -117,6 +120,23 @@ class RegionSummary(TypedDict):
     mann_whitney_p: float | None
 
 
+class SourceSummary(TypedDict):
+    p: float  # Corrected, and given the other sources.
+    direction: Literal["more", "less"]  # Which dose goes with the outcome.
+    slope_per_gy: float  # Of the linear predictor, adjusted for the covariates.
+    volume_cc: float
+    credible_cc: float
+    places: int  # The separate parts of the credible set.
+    touches_edge: bool  # Of what was tested.
+    centre_mm: list[float]
+    # The probability that it is each structure, pair of twins or whole_region, highest first.
+    structures: dict[str, float]
+    local_probability: float  # That it is none of them.
+    region_overlaps: dict[str, Overlap]
+    credible_overlaps: dict[str, Overlap]
+    within: dict[str, list[float]]  # Its offset in each structure that it meets, in SDs along LPS.
+
+
 class Gain(TypedDict, total=False):
     """A validated score, less that of the whole region's model in the same patients and folds."""
 
@@ -161,7 +181,7 @@ class Robustness(TypedDict, total=False):
     variants: list[dict[str, Any]]
     # peak_t, peak_t_min, peak_t_max, least_share_kept; tables/influence
     influence: dict[str, Any]
-    # peak_mm, threshold, correlated_volume_cc, correlated_share; maps/peak_correlation
+    # peak_mm; maps/peak_correlation
     peak_correlation: dict[str, Any]
     # base (terms), score ("auc" | "c_index"), base_apparent, base_validated, with_region_apparent,
     # with_region_validated, gain_validated, gain_validated_ci, fold_gains
@@ -182,8 +202,9 @@ class Summary(TypedDict):
     analysis: AnalysisSummary
     tests: dict[str, MethodSummary]  # by method
     interactions: NotRequired[dict[str, InteractionSummary]]  # by factor
-    regions: dict[str, RegionSummary]  # by method, and whole_region
-    models: dict[str, ModelSummary]  # by method, whole_region, and combined if asked for
+    sources: NotRequired[list[SourceSummary]]  # Strongest first. Absent if they were turned off.
+    regions: dict[str, RegionSummary]  # by method, whole_region and sources
+    models: dict[str, ModelSummary]  # by method, whole_region, sources, and combined if asked for
     robustness: Robustness
     notes: list[str]  # Remarks on the whole cohort. They may name patients.
     other_outcomes: list[str]  # Each has a results folder of its own under outcomes/.

@@ -22,6 +22,8 @@ MAPS = {
     "hazard_ratio": MapKind("Hazard ratio per Gy", scale="ratio", in_viewer=True),
     "slope": MapKind("Slope of the outcome", "per Gy", "effect", in_viewer=True),
     "dose_difference": MapKind("Dose difference", "Gy", in_viewer=True),
+    "source_probability": MapKind("Probability of a source", "%", "share", in_viewer=True),
+    "source_weights": MapKind("Weight in the sources' model", "per Gy"),
     "t": MapKind("Test statistic t", in_viewer=True),
     "score_z": MapKind("Score statistic z"),
     "tfce": MapKind("TFCE score"),

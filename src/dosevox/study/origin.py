@@ -18,7 +18,7 @@ from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
 from dosevox.study.execution.cache import Cache, Entry, content_key
-from dosevox.study.prediction.voxel_model import model_section, study_section
+from dosevox.study.prediction.voxel_section import model_section, study_section
 
 _AIR_HU = -1024
 _NOTABLE_SHARE = 0.05

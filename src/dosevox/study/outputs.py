@@ -16,6 +16,8 @@ from dosevox.io.json_values import plain
 from dosevox.io.summary import (
     RESULTS_FORMAT,
     RESULTS_VERSION,
+    SOURCES,
+    SOURCES_CREDIBLE,
     WHOLE_REGION,
     AnalysisSummary,
     OutcomeSummary,
@@ -32,6 +34,7 @@ from dosevox.study.analysis.job import Job, Origin
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.outcome import Analysis, analyse
 from dosevox.study.analysis.search import Search, p_across_outcomes, prepared_doses, run_test
+from dosevox.study.analysis.sources.search import prepared_candidates
 from dosevox.study.analysis.study_models import study_models
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.cache import versions
@@ -50,7 +53,8 @@ def analyse_outcomes(
     coverage = [covered_region(job, patients.ids) for patients in outcomes]
     wanted = [*study.analysis.methods, study.robustness.method, study.model.region or ""]
     methods = tuple(dict.fromkeys(name for name in wanted if name in METHODS))
-    settings = study.analysis.model_copy(update={"methods": methods})
+    sources = study.analysis.sources or study.model.region == SOURCES
+    settings = study.analysis.model_copy(update={"methods": methods, "sources": sources})
     searches = {each.name: Search(matrix, each, settings, job.cache) for each in outcomes}
     organ = study.robustness.power_structure
     planted = [
@@ -72,6 +76,7 @@ def analyse_outcomes(
             yield result, analysis.finding.test
     finally:
         prepared_doses.release()
+        prepared_candidates.release()
 
 
 def _result(
@@ -106,6 +111,10 @@ def _result(
         tables = {name: _with_sides(table, summary) for name, table in tables.items()}
     regions = {name: region.mask for name, region in finding.regions.items()}
     regions |= {f"{name}_less": r.less for name, r in finding.regions.items() if r.less is not None}
+    if sources := finding.sources:
+        summary["sources"], regions[SOURCES_CREDIBLE] = sources.summaries, sources.credible_set
+        if sources.refusal:
+            summary["analysis"]["no_sources_because"] = sources.refusal
     for interaction in analysis.interactions.values():
         maps |= interaction.maps
         regions |= interaction.regions

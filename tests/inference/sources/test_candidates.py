@@ -106,7 +106,9 @@ def test_the_bayes_factor_is_the_likelihoods_integral():
     prior = np.exp(-((effect / EFFECT_SD) ** 2) / 2) / EFFECT_SD / np.sqrt(2 * np.pi) * 0.05
     factors, slopes = [], []
     for x in doses.astype(float):
-        joint = prior * likelihood(intercept[..., None] + effect[..., None] * (x - x.mean()) / x.std())
+        joint = prior * likelihood(
+            intercept[..., None] + effect[..., None] * (x - x.mean()) / x.std()
+        )
         factors.append(np.log(joint.sum() / likelihood(intercept[..., None]).sum()))
         slopes.append((joint * effect).sum() / joint.sum() / x.std())
     np.testing.assert_allclose(found.log_factor, factors, atol=0.5)

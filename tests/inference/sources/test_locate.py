@@ -11,7 +11,7 @@ HERE, THERE = (4, 6, 6), (15, 5, 6)
 
 
 def ball(centre, radius=2.1):
-    return np.linalg.norm(np.indices(SHAPE).T - centre, axis=-1).T <= radius
+    return radius >= np.linalg.norm(np.indices(SHAPE).T - centre, axis=-1).T
 
 
 def standard(values):
@@ -31,7 +31,7 @@ def doses():
 
 @pytest.fixture
 def rng():
-    return np.random.default_rng(1)
+    return np.random.default_rng(2)
 
 
 def locate(doses, outcome, **given):

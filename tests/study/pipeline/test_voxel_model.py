@@ -34,7 +34,7 @@ def test_new_patients_are_refused_with_their_cause(copy, voxel):
     assert "no dose" in refused["P003"]
 
 
-@pytest.mark.parametrize("damage", [{"anatomy": "AAAA"}, {"regions": "?"}, {"format_version": 2}])
+@pytest.mark.parametrize("damage", [{"anatomy": "AAAA"}, {"regions": "?"}, {"format_version": 3}])
 def test_a_damaged_or_newer_section_is_refused(voxel, damage):
     with pytest.raises(dv.DosevoxError, match="damaged, or from a newer release"):
         voxel_predictors({**voxel, **damage}, {})

@@ -29,6 +29,8 @@ class Candidates:
     ----------
     tested : numpy.ndarray
         The mask of the voxels that sources may hold.
+    means_gy : numpy.ndarray
+        The cohort's mean dose in each of them.
     table : numpy.ndarray
         Running sums over the cells, with a column per patient and a last one of sizes.
     forms : numpy.ndarray
@@ -47,6 +49,7 @@ class Candidates:
     grid: Grid
     neighbourhood: Neighbourhood
     cells: Cells
+    means_gy: Array
     table: Array
     forms: Array
     structures: dict[str, Array]
@@ -87,6 +90,7 @@ def prepare_candidates(
         grid,
         prepared.neighbourhood,
         cells,
+        prepared.matrix.mean[prepared.columns],
         table,
         prior_forms(cells),
         members,

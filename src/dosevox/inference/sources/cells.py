@@ -141,14 +141,23 @@ class Cells:
 
     def neighbours(self) -> Array:
         """(6, cells): the numbers of the cells that share a face with each, or its own."""
-        own = np.arange(len(self))
-        numbers, found = self.boxed(own, -1), []
-        for axis, step in np.ndindex(3, 2):
-            places = self.places.T.copy()
-            places[axis] += 2 * step - 1
-            modes = tuple("wrap" if wraps else "clip" for wraps in self.wraps)
-            found.append(numbers.take(np.ravel_multi_index(places, numbers.shape, mode=modes)))  # type: ignore[call-overload]
-        return np.where(np.array(found) < 0, own, found)
+        steps = np.eye(3, dtype=int)
+        return np.array([self._moved(sign * step) for step in steps for sign in (-1, 1)])
+
+    def downhill(self, values: Array, distance_mm: float) -> Array:
+        """The cell this far from each, in the direction in which the values fall most steeply."""
+        before, after = values[self.neighbours()].reshape(3, 2, -1).transpose(1, 2, 0)
+        fall = (before - after) / self.spacing_mm
+        fall /= np.maximum(np.linalg.norm(fall, axis=1, keepdims=True), 1e-30)
+        return self._moved(np.rint(fall * distance_mm / self.spacing_mm).astype(int))
+
+    def _moved(self, steps: Array) -> Array:
+        """The cell these steps away from each, or its own number if there is none."""
+        own, shape = np.arange(len(self)), np.array(self.inside.shape)
+        places = self.places + steps
+        places = np.where(self.wraps, places % shape, places.clip(0, shape - 1))
+        found = self.boxed(own, -1)[tuple(places.T)]
+        return np.where(found < 0, own, found)
 
 
 def gather_cells(tested: Array, grid: Grid, neighbourhood: Neighbourhood) -> Cells:

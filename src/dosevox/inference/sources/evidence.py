@@ -146,12 +146,12 @@ def _laplace(model: Model, dose: Array, start: Array) -> tuple[Array, Array, Arr
             at = model.at(dose, np.ones_like(dose), start)
             step = newton_step(at, model.terms)
             gain = (step * at.score).sum(axis=1) / 2
-            reached = at.log_likelihood + np.minimum(gain, 1)
-            better = reached > height[active]
+            going, near = gain > 1, gain <= 1
+            reached = at.log_likelihood + np.where(near, gain, 0)
+            better = near | (reached > height[active])
             height[active[better]] = reached[better]
-            effect[active[better]] = (start + step * (gain < 1)[:, None])[better, -1]
+            effect[active[better]] = (start + step * near[:, None])[better, -1]
             error[active[better]] = at.information[better, -1, -1] ** -0.5
-            going = gain > 1
             if not going.any():
                 break
             start = (start + step * np.minimum(np.sqrt(8 / gain), 1)[:, None])[going]

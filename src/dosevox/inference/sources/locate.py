@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid
+from dosevox.inference.adaptation import adapt_design
 from dosevox.inference.design import Design, build_design
 from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.inference.options import InferenceOptions, PermutationOptions
 from dosevox.inference.prepared import prepare
 from dosevox.inference.sources.candidates import prepare_candidates
 from dosevox.inference.sources.result import Sources, describe_sources
-from dosevox.inference.sources.search import FULL, Search
+from dosevox.inference.sources.search import FULL, SourceSearch
 
 FEWEST_EVENTS = 5
 
@@ -35,6 +36,7 @@ def locate_sources(
     continuous: bool = False,
     alternative: str = InferenceOptions.alternative,
     min_coverage: float = PermutationOptions.min_coverage,
+    safeguards: bool = PermutationOptions.safeguards,
     alpha: float = InferenceOptions.alpha,
     permutations: int = FULL.permutations,
     seed: int = PermutationOptions.seed,
@@ -60,7 +62,7 @@ def locate_sources(
         By name, bool arrays of the mask's shape. The tested part of each competes as a whole.
     level
         The probability with which a credible set holds its source's centre.
-    covariates, time, strata, ordinal, continuous, alternative, min_coverage, rows
+    covariates, time, strata, ordinal, continuous, alternative, min_coverage, safeguards, rows
         As for `permutation_test`.
     alpha
         The corrected p up to which a source is reported.
@@ -89,13 +91,19 @@ def locate_sources(
     True
     """
     options = InferenceOptions(alternative=alternative, alpha=alpha)
-    PermutationOptions(permutations, seed, min_coverage)
+    PermutationOptions(permutations, seed, min_coverage, safeguards)
     if not (isinstance(level, Real) and 0 < level < 1):
         raise DosevoxError(f"level is {level!r}.", fix="Give a probability, such as 0.95.")
     design = build_design(
-        outcome, covariates=covariates, time=time, strata=strata, continuous=continuous
+        outcome,
+        covariates=covariates,
+        time=time,
+        strata=strata,
+        continuous=continuous,
+        ordinal=ordinal,
     )
     require_events(design)
+    design = adapt_design(design, doses, mask=mask, rows=rows, safeguards=safeguards)
     prepared = prepare(
         doses,
         design,
@@ -107,7 +115,7 @@ def locate_sources(
     )
     candidates = prepare_candidates(prepared, grid, structures)
     effort = FULL._replace(permutations=permutations)
-    search = Search(candidates, design, np.arange(design.patients), options, seed, effort)
+    search = SourceSearch(candidates, design, np.arange(design.patients), options, seed, effort)
     return describe_sources(candidates, search.run(), level)
 
 

@@ -1,18 +1,17 @@
 """From a posterior to values per tested voxel: the credible set, the region and the weights."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.inference.sources.candidates import Candidates
-from dosevox.inference.sources.cells import Cells, Ellipsoids
 from dosevox.inference.sources.posterior import Posterior
 
-# Tissue may respond to its hottest part, or above a threshold, and not to its mean dose. Its centre
-# then lies beside that of the best candidate. So this share of the probability strays, by a
-# Gaussian of this many of the source's radii.
-STRAY_SHARE, STRAY_RADII = 0.45, 0.5
+# Tissue need not respond to its mean dose, nor be an ellipsoid, so its centre may lie beside the
+# best candidate's. The probability is shared among three accounts: near that centre; towards less
+# dose, as when the hottest part decides; and anywhere in the candidate. Lengths are in its radii.
+_NEAR, _COOLER, _ANYWHERE = 0.57, 0.3, 0.13
+_BLUR_RADII, _COOLER_RADII = 0.35, 0.55
+_RULED_OUT = 0.01  # Ellipsoids with less probability than this add nothing to a credible set.
 _NEGLIGIBLE = 1e-7  # Of a draw's probability.
 
 
@@ -34,61 +33,71 @@ def voxel_shares(candidates: Candidates, posterior: Posterior) -> Array:
     return shares / shares.sum()
 
 
-def settled(posterior: Posterior) -> Posterior:
-    """Without the structures, unless the source is more likely one of them than not.
-
-    A structure that merely lies near the source would draw its region and its centre to itself.
-    """
-    probability = posterior.probability.copy()
-    if probability[: posterior.structures].sum() <= 0.5:
-        probability[: posterior.structures] = 0
-    return replace(posterior, probability=probability / probability.sum())
-
-
 def best_region(candidates: Candidates, posterior: Posterior) -> Array:
     """The voxels whose expected Dice with the source is greatest."""
-    typical = _median(posterior.sizes, posterior.probability)
+    probability = posterior.probability.copy()
+    # A structure that merely lies near the source would draw the region to itself.
+    if probability[: posterior.structures].sum() <= 0.5:
+        probability[: posterior.structures] = 0
+    typical = _median(posterior.sizes, probability)
     # What a voxel adds to the expected Dice of a region of the typical size.
-    gains = painted(
-        candidates, posterior, posterior.probability / (posterior.sizes + typical), smooth=True
-    )
+    gains = painted(candidates, posterior, probability / (posterior.sizes + typical), smooth=True)
     order = _falling(gains)
     sizes = candidates.cells.voxel_sizes[order]
     dice = np.cumsum(gains[order] * sizes) / (np.cumsum(sizes, dtype=float) + typical)
     return gains >= gains[order[dice.argmax()]]
 
 
-def centre_density(candidates: Candidates, posterior: Posterior) -> Array:
-    """Per unit of size, the probability that the source's centre lies in a voxel."""
+def credible_set(candidates: Candidates, posterior: Posterior, level: float) -> tuple[Array, Array]:
+    """The voxels that hold the source's centre with this probability, and each voxel's chance.
+
+    It is the smallest such set for an ellipsoid, and takes in any structure that the source more
+    likely is than not. So it holds whichever of the two is true.
+    """
     cells, count = candidates.cells, posterior.structures
-    density = np.zeros(len(cells.of_voxel))
-    if (total := (local := posterior.probability[count:]).sum()) > 0:
-        radius_mm = cells.radius_mm(_median(posterior.sizes[count:], local))
-        density = cells.at_voxels(_blurred(cells, posterior.ellipsoids, local / total, radius_mm))
-        density *= total / (density * cells.voxel_sizes).sum()
-    # A structure acts as a whole, so its probability is spread over all of it.
-    per_size = posterior.probability[:count] / posterior.sizes[:count]
-    for numbers, value in zip(candidates.structures.values(), per_size, strict=True):
-        density[numbers] += value
-    return density
+    in_structure, chances = np.zeros((2, len(cells.of_voxel)))
+    wholes = zip(
+        candidates.structures.values(), posterior.probability, posterior.sizes, strict=False
+    )
+    for numbers, probability, size in wholes:
+        in_structure[numbers] += probability
+        chances[numbers] += probability / size
+    inside = in_structure > 0.5
+    if (local := posterior.probability[count:].sum()) >= _RULED_OUT or not inside.any():
+        density = cells.at_voxels(_centre_density(candidates, posterior))
+        density /= (density * cells.voxel_sizes).sum()
+        order = _falling(density)
+        held = np.cumsum(density[order] * cells.voxel_sizes[order])
+        inside |= density >= density[order[min(int(np.searchsorted(held, level)), len(order) - 1)]]
+        chances += local * density
+    return inside, chances * cells.voxel_sizes
 
 
-def _blurred(cells: Cells, drawn: Ellipsoids, probability: Array, radius_mm: float) -> Array:
-    exact = np.bincount(drawn.centres, probability, len(cells)) / cells.sizes
-    strayed = cells.smooth(exact, STRAY_RADII * radius_mm)
-    strayed /= (strayed * cells.sizes).sum()
+def _centre_density(candidates: Candidates, posterior: Posterior) -> Array:
+    """Per cell and unit of size, given that the source is no structure."""
+    cells, drawn, count = candidates.cells, posterior.ellipsoids, posterior.structures
+    probability, sizes = posterior.probability[count:] + 1e-300, posterior.sizes[count:]
+    probability /= probability.sum()
+    radius_mm = cells.radius_mm(_median(sizes, probability))
+
+    def around(centres: Array, sigma_mm: float) -> Array:
+        density = cells.smooth(
+            np.bincount(centres, probability, len(cells)) / cells.sizes, sigma_mm
+        )
+        return density / (density * cells.sizes).sum()
+
     # Each draw stands for the room around it, which is more where draws are few.
-    room = np.square(probability).sum() / (strayed * strayed * cells.sizes).sum()
-    near = cells.smooth(exact, cells.radius_mm(room))
-    return (1 - STRAY_SHARE) * near / (near * cells.sizes).sum() + STRAY_SHARE * strayed
-
-
-def credible_set(candidates: Candidates, density: Array, level: float) -> Array:
-    """The smallest set of voxels that holds this much of the probability."""
-    order = _falling(density)
-    held = np.cumsum(density[order] * candidates.cells.voxel_sizes[order])
-    last = min(int(np.searchsorted(held, level)), len(order) - 1)
-    return density >= density[order[last]]
+    spread = around(drawn.centres, radius_mm / 2)
+    room = np.square(probability).sum() / (spread * spread * cells.sizes).sum()
+    sigma_mm = max(_BLUR_RADII * radius_mm, cells.radius_mm(room))
+    usual_gy = np.bincount(cells.of_voxel, candidates.means_gy) / np.bincount(cells.of_voxel)
+    cooler = cells.downhill(cells.smooth(usual_gy, radius_mm / 3), _COOLER_RADII * radius_mm)
+    felt = np.flatnonzero(probability > _NEGLIGIBLE)
+    return (
+        _NEAR * around(drawn.centres, sigma_mm)
+        + _COOLER * around(cooler[drawn.centres], sigma_mm)
+        + _ANYWHERE * cells.paint(drawn.take(felt), (probability / sizes)[felt])[:, 0].clip(0)
+    )
 
 
 def _median(values: Array, weights: Array) -> float:

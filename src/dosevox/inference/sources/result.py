@@ -31,11 +31,11 @@ class Source:
     volume_cc, credible_cc : float
         The volumes of the region and of the credible set.
     centre_mm : numpy.ndarray
-        The most probable centre, in LPS.
+        A voxel in the middle of the region, in LPS.
     places : int
         The number of separate parts of the credible set that have 2% of the probability or more.
     touches_edge : bool
-        Whether the credible set reaches the edge of what was tested, beyond which the cause may lie.
+        Whether the credible set reaches the edge of what was tested. The cause may lie beyond.
     slope : float
         The change in the linear predictor per Gy of the source's dose. It is negative where less
         dose goes with the outcome.
@@ -101,13 +101,11 @@ def describe_sources(candidates: Candidates, located: list[Located], level: floa
 
 def _source(candidates: Candidates, located: Located, level: float) -> Source:
     posterior, grid, sizes = located.posterior, candidates.grid, candidates.cells.voxel_sizes
-    density = maps.centre_density(candidates, maps.settled(posterior))
-    credible = maps.credible_set(candidates, density, level)
-    region = maps.best_region(candidates, maps.settled(posterior))
+    credible, chances = maps.credible_set(candidates, posterior, level)
+    region = maps.best_region(candidates, posterior)
     credible_set = _expand(candidates, credible)
     labels, _ = candidates.neighbourhood.label(credible_set)
-    held = np.bincount(labels[credible_set], (density * sizes)[credible])
-    peak = np.flatnonzero(candidates.tested)[density.argmax()]
+    held = np.bincount(labels[credible_set], chances[credible])
     return Source(
         p=located.p,
         credible_set=credible_set,
@@ -120,7 +118,7 @@ def _source(candidates: Candidates, located: Located, level: float) -> Source:
         ),
         volume_cc=float(sizes[region].sum(dtype=float)) * grid.voxel_cc,
         credible_cc=float(sizes[credible].sum(dtype=float)) * grid.voxel_cc,
-        centre_mm=grid.to_world(np.unravel_index(peak, grid.shape)),
+        centre_mm=_middle_mm(candidates, region, chances),
         places=max(int(np.count_nonzero(held >= _LEAST_PLACE)), 1),
         touches_edge=_touches_edge(candidates, credible_set),
         slope=posterior.slope,
@@ -132,6 +130,15 @@ def _expand(candidates: Candidates, values: Array | np.float32) -> Array:
     full = np.zeros(candidates.tested.shape, values.dtype)
     full[candidates.tested] = values
     return full
+
+
+def _middle_mm(candidates: Candidates, region: Array, chances: Array) -> Array:
+    """Of the region's most probable part, the voxel nearest its centroid."""
+    mask = _expand(candidates, region)
+    labels = candidates.neighbourhood.label(mask)[0]
+    part = labels == np.bincount(labels[mask], chances[region] + 1e-30).argmax()
+    points = candidates.grid.to_world(np.argwhere(part.reshape(candidates.grid.shape)))
+    return points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]
 
 
 def _touches_edge(candidates: Candidates, voxels: Array) -> bool:

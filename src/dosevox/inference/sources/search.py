@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.inference.design import Design, build_design
+from dosevox.inference.design import Design, fit_null_model
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import plan_shuffles
@@ -23,8 +23,8 @@ _FIRST_LOOK = 125  # Permutations after which most tests that will fail have fai
 _PAIRED = 700  # Candidates of which every pair is tried.
 _INTERIM_DRAWS = 2000
 # Two candidates on either side of one source are each significant given the other. So a further
-# source must also lower the deviance by this much.
-_LEAST_GAIN = 12.0
+# source must also lower the deviance by this much: a second one, and any later one.
+_SECOND_GAIN, _LATER_GAIN = 15.0, 20.0
 
 
 class Effort(NamedTuple):
@@ -44,7 +44,7 @@ class Located(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class SourceSearch:
     """One outcome among the candidates. ``rows`` are the design's patients among theirs."""
 
     candidates: Candidates
@@ -99,8 +99,8 @@ class Search:
         """The design with these doses as further covariates."""
         if not given:
             return self.design
-        covariates = np.column_stack([self.design.covariates, *(d[self.rows] for d in given)])
-        return build_design(self.design.outcome, covariates=covariates, strata=self.design.strata)
+        design, columns = self.design, np.column_stack([dose[self.rows] for dose in given])
+        return fit_null_model(design.plus(columns), design.terms, None, design.safeguards)
 
     def _fit(self, given: list[Array], draws: int) -> Posterior:
         rng = np.random.default_rng([self.seed, len(given)])
@@ -110,13 +110,13 @@ class Search:
     def _with_another(self, found: list[Located]) -> list[Located]:
         """One more source and all fitted again, or nothing unless each is needed."""
         doses = [source.posterior.dose for source in found]
-        before = self._deviance(doses)
+        before, least_gain = self._deviance(doses), _LATER_GAIN if found[1:] else _SECOND_GAIN
         doses = self._split_one(doses)
-        if before - self._deviance(doses) < _LEAST_GAIN / 2:
+        if before - self._deviance(doses) < least_gain / 3:  # Fitting would not make up the rest.
             return []
         self._refit(doses, _INTERIM_DRAWS)
         self._refit(doses, _INTERIM_DRAWS)
-        if before - self._deviance(doses) < _LEAST_GAIN:
+        if before - self._deviance(doses) < least_gain:
             return []
         fitted = self._refit(doses, self.effort.draws)
         tests = [self.test(_without(doses, index)) for index in range(len(doses))]

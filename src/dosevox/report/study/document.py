@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from dosevox.io.summary import WHOLE_REGION, Summary
+from dosevox.io.summary import SOURCES, WHOLE_REGION, Summary
 from dosevox.report.blocks import (
     Block,
     Bullets,
@@ -30,6 +30,8 @@ from dosevox.report.study.registration import registration_blocks
 from dosevox.report.study.robustness import robustness_blocks
 from dosevox.report.study.significance import map_blocks, permutation_blocks
 from dosevox.report.study.slices import Scene
+from dosevox.report.study.source_words import short_name, sources_of
+from dosevox.report.study.sources import CREDIBLE_TITLE, source_blocks
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.study.verdicts import headline
 from dosevox.report.study.viewer import viewer_blocks
@@ -79,6 +81,7 @@ def write_report(result: StudyResult, folder: str | PathLike[str]) -> Path:
 def evidence_sections(scene: Scene) -> list[Section]:
     """The sections that hold figures."""
     return [
+        Section("Sources", source_blocks(scene)),
         Section("Maps", map_blocks(scene)),
         Section("Tests", permutation_blocks(scene.result)),
         Section("Regions", region_blocks(scene.result)),
@@ -104,6 +107,13 @@ def finding_blocks(summary: Summary) -> list[Block]:
         (f"Validated {region.title}, region", str(region) if volume else fixed(None)),
         (f"Validated {whole.title}, whole analysis region", str(whole)),
     ]
+    if sources := sources_of(summary):
+        model = headline(summary, SOURCES)
+        facts[1:1] = [
+            ("Strongest source" if sources[1:] else "Source", short_name(sources[0], summary)),
+            (CREDIBLE_TITLE, f"{number(sources[0]['credible_cc'])} cc"),
+            (f"Validated {model.title}, sources", str(model)),
+        ]
     blocks: list[Block] = [*map(Text, finding_paragraphs(summary))]
     if notice := gate_notice(summary):
         blocks.append(Note(notice, warning=True))

@@ -2,10 +2,12 @@
 
 import re
 import textwrap
+from collections.abc import Callable
 
 from dosevox.io.summary import RegionSummary, Summary
 from dosevox.report.study import terms
 from dosevox.report.study.interactions import interaction_sentences
+from dosevox.report.study.source_words import ASSUMES, sources_of, sources_paragraph
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.study.verdicts import prediction_paragraph
 from dosevox.report.wording import count, join_words, number, p_equals, percent
@@ -15,6 +17,7 @@ NOT_A_CAUSE = (
     "An association is not a cause. Doses to neighbouring tissues rise and fall together, and "
     "follow the tumour's place and size, so a region may only stand in for another."
 )
+_SPREAD = "Significance maps also mark tissue whose dose only moves with a source's."
 _NO_PROOF = "This does not show that dose has no effect: the cohort may be too small to find one."
 _MOST_NAMED = 4
 _LEAST_SHARE = 0.02
@@ -29,10 +32,18 @@ def finding_text(summary: Summary) -> str:
 
 
 def finding_paragraphs(summary: Summary) -> list[str]:
-    """Where the region lies, how well it predicts, and who was analysed."""
-    parts = [_where, _less_dose, _other_tests, _across_outcomes, _cautions, _unadjusted]
+    """Whether dose matters, where it acts, where it correlates, how well that predicts, and who."""
+
+    def sentences(*parts: Callable[[Summary], str]) -> str:
+        return " ".join(filter(None, (part(summary) for part in parts)))
+
+    regions, doubts = (_where, _less_dose, _other_tests), (_across_outcomes, _cautions, _unadjusted)
+    opening = [sentences(*regions, sources_paragraph, *doubts)]
+    if sources_of(summary):
+        opening = [sentences(_whether, *doubts), sources_paragraph(summary)]
+        opening.append(f"{_SPREAD} {sentences(*regions)}")
     return [
-        " ".join(filter(None, (part(summary) for part in parts))),
+        *opening,
         *filter(None, [" ".join(interaction_sentences(summary))]),
         prediction_paragraph(summary),
         _who(summary),
@@ -40,6 +51,8 @@ def finding_paragraphs(summary: Summary) -> list[str]:
 
 
 def caveat(summary: Summary) -> str:
+    if sources_of(summary):
+        return f"{NOT_A_CAUSE} {ASSUMES}"
     return (
         NOT_A_CAUSE
         if _any_found(summary)
@@ -80,12 +93,22 @@ def _who(summary: Summary) -> str:
     return f"{text}: {join_words(named)}."
 
 
+def _whether(summary: Summary) -> str:
+    p = summary["tests"][MAIN_METHOD]["global_p"]
+    test = f"{terms.title(MAIN_METHOD)}, corrected {p_equals(p)}"
+    return f"Dose is associated with {terms.outcome(summary)}{_adjusted(summary)} ({test})."
+
+
+def _adjusted(summary: Summary) -> str:
+    covariates = summary["outcome"]["covariates"]
+    return f", after adjusting for {join_words(covariates)}" if covariates else ""
+
+
 def _where(summary: Summary) -> str:
     region = summary["regions"][MAIN_METHOD]
     p = terms.region_p(summary, MAIN_METHOD)
     test = f"{terms.title(MAIN_METHOD)}, corrected {p_equals(p)}"
-    covariates = summary["outcome"]["covariates"]
-    adjusted = f", after adjusting for {join_words(covariates)}" if covariates else ""
+    adjusted = _adjusted(summary)
     if terms.safeguards(summary).wider_doses and (
         volume := region["volume_cc"] + region["less_dose_volume_cc"]
     ):

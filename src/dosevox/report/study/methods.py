@@ -8,6 +8,7 @@ from dosevox.registration.options import FIELD_MARGIN_MM
 from dosevox.report.blocks import Block, Bullets, Heading, Text
 from dosevox.report.study import terms
 from dosevox.report.study.references import Citations
+from dosevox.report.study.source_words import sources_methods
 from dosevox.report.wording import count, join_words, number, percent
 
 _ENGINES = {
@@ -29,6 +30,7 @@ def methods_blocks(summary: Summary) -> list[Block]:
         _registration(summary, cite),
         _dose(summary),
         _inference(summary, cite),
+        sources_methods(summary, cite),
         _models(summary, cite),
         _robustness(summary),
     ]

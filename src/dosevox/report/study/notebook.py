@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dosevox.core.errors import DosevoxError
+from dosevox.io.summary import SOURCES
 from dosevox.report.blocks import Chart, Panels, Text, walk
 from dosevox.report.figures import plot
 from dosevox.report.page import fragment
@@ -49,6 +50,8 @@ def _draw_map(scene: Scene, name: str, ax: "Axes") -> None:
     if name in result.regions:
         scene = Scene.of(result, name)
         p_map = f"p_{name.removesuffix('_less')}"
+        if name.startswith(SOURCES):
+            p_map = "source_probability"
         layer = map_layer(result, p_map if p_map in result.maps else "mean_dose")
         draw_outlines(ax, scene, "coronal", [result.regions[name]], "black", 0.9)
     else:

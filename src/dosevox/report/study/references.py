@@ -19,6 +19,9 @@ _REFERENCES = {
     "neuroimaging: a primer with examples. Hum Brain Mapp 2002;15:1-25.",
     "fdr": "Benjamini Y, Hochberg Y. Controlling the false discovery rate: a practical and "
     "powerful approach to multiple testing. J R Stat Soc B 1995;57:289-300.",
+    "fine_mapping": "Wang G, Sarkar A, Carbonetto P, Stephens M. A simple new approach to variable "
+    "selection in regression, with application to genetic fine mapping. J R Stat Soc B "
+    "2020;82:1273-1300.",
     "firth": "Firth D. Bias reduction of maximum likelihood estimates. Biometrika 1993;80:27-38.",
     "cox": "Cox DR. Regression models and life-tables. J R Stat Soc B 1972;34:187-220.",
     "mccullagh": "McCullagh P. Regression models for ordinal data. J R Stat Soc B 1980;42:109-142.",

@@ -67,10 +67,8 @@ def _added_value(scene: Scene, check: dict[str, Any]) -> list[Block]:
 def _peak_correlation(scene: Scene, check: dict[str, Any]) -> list[Block]:
     return [
         Text(
-            f"Across patients, dose in {number(check['correlated_volume_cc'])} cc "
-            f"({percent(check['correlated_share'])} of the tested volume) correlates with dose at "
-            f"the peak by {check['threshold']:g} or more. This cohort can hardly tell which part "
-            "of that volume matters."
+            "Across patients, dose rises and falls together over wide areas, and significance maps "
+            "spread with it. This map shows that pattern. It does not say where dose acts."
         ),
         planes_figure(
             scene.through(check["peak_mm"]),
@@ -163,7 +161,7 @@ def _power(scene: Scene, check: dict[str, Any]) -> list[Block]:
 _CHECKS: dict[str, tuple[str, str, Callable[[Scene, Any], list[Block]]]] = {
     "added_value": ("Added value", "added_value", _added_value),
     "peak_correlation": (
-        "What this cohort cannot tell apart",
+        "How doses move together",
         "peak_correlation",
         _peak_correlation,
     ),

@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from dosevox.clinical.kinds import OutcomeKind, outcome_kind
+from dosevox.inference.methods import MAIN_METHOD as MAIN_METHOD
 from dosevox.inference.methods import METHODS
 from dosevox.inference.safeguards import Safeguards
-from dosevox.io.summary import COMBINED, WHOLE_REGION, RegistrationSummary, Summary
+from dosevox.io.summary import COMBINED, SOURCES, WHOLE_REGION, RegistrationSummary, Summary
 from dosevox.report.wording import count, join_words
 from dosevox.structures.names import side_of, without_side
-
-# The finding always rests on this test, so that no report picks the test that came out best.
-MAIN_METHOD = "tfce"
 
 _TITLES = {
     **{name: method.title for name, method in METHODS.items()},
     WHOLE_REGION: "Whole analysis region",
+    SOURCES: "Sources",
     COMBINED: "Combined model",
 }
 
@@ -38,7 +37,7 @@ def in_sentence(method: str) -> str:
 
 
 def region_phrase(name: str) -> str:
-    return in_sentence(name) if name == WHOLE_REGION else f"{in_sentence(name)} region"
+    return in_sentence(name) if name in (WHOLE_REGION, SOURCES) else f"{in_sentence(name)} region"
 
 
 def doses_are(summary: Summary) -> str:
@@ -79,6 +78,11 @@ def safeguards(summary: Summary) -> Safeguards:
 
 def alpha(summary: Summary) -> float:
     return float(summary["settings"]["analysis"]["alpha"])
+
+
+def main_test_is_significant(summary: Summary) -> bool:
+    p = summary["tests"][MAIN_METHOD]["global_p"]
+    return p is not None and p <= alpha(summary)
 
 
 def region_p(summary: Summary, method: str) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dosevox.io.summary import WHOLE_REGION, Summary
+from dosevox.io.summary import SOURCES, WHOLE_REGION, Summary
 from dosevox.report.study import terms
 from dosevox.report.wording import fixed, interval
 
@@ -66,6 +66,8 @@ def prediction_paragraph(summary: Summary) -> str:
         return "The cohort is too small to validate a model."
     organ = f"The mean dose to the whole analysis region ({terms.analysis_region(summary)})"
     whole = prediction_sentence(summary, WHOLE_REGION, organ)
+    if None not in terms.scores(summary, SOURCES):
+        whole = f"{prediction_sentence(summary, SOURCES, 'The model of the sources')} {whole}"
     if None in terms.scores(summary, terms.MAIN_METHOD):
         return whole
     model = summary["models"][terms.MAIN_METHOD]

@@ -11,12 +11,15 @@ from isal import isal_zlib
 from dosevox.core.arrays import Array
 from dosevox.geometry.grid import bounding_box
 from dosevox.geometry.volume import Volume
+from dosevox.io.summary import SOURCES
 from dosevox.report.blocks import Block, Note, Text, Widget
 from dosevox.report.figures import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION, YELLOW
 from dosevox.report.study import terms
 from dosevox.report.study.layers import Layer, map_layer, palette
 from dosevox.report.study.regions import listed_clusters
 from dosevox.report.study.slices import CT_WINDOWS_HU, OPACITY, Scene
+from dosevox.report.study.source_words import short_name, sources_of
+from dosevox.report.study.sources import OUTLINES
 from dosevox.report.wording import number
 from dosevox.results.maps import MAPS
 
@@ -29,6 +32,8 @@ _OUTLINE_COLOURS = (SKY, GREEN, PURPLE, YELLOW, ORANGE, BLUE, VERMILION)
 def viewer_blocks(scene: Scene) -> list[Block]:
     """The viewer, on every voxel if the page's budget allows, and else on every few."""
     result = scene.result
+    if sources := sources_of(result.summary):
+        scene = scene.through(sources[0]["centre_mm"])
     methods = dict.fromkeys([terms.MAIN_METHOD, *result.summary["tests"]])
     names = [f"p_{method}" for method in methods]
     names += [name for name, kind in MAPS.items() if kind.in_viewer]
@@ -64,7 +69,8 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
     grid = scene.grid.crop(box)
     main = summary["regions"][terms.MAIN_METHOD]
     found = main["volume_cc"] or main["less_dose_volume_cc"]
-    named = terms.named_structures(summary)
+    named, sources = terms.named_structures(summary), sources_of(summary)
+    first_layer = f"p_{terms.MAIN_METHOD}" if found else summary["analysis"]["effect_map"]
 
     def outline(title: str, mask: Volume, colour: str, shown: bool) -> dict[str, Any]:
         image = _pack(np.where(mask.array[box] > 0, np.float32(1), np.nan), 1)
@@ -80,7 +86,7 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
         "window": scene.window,
         "opacity": OPACITY,
         "ct": _pack(np.clip(result.template["ct"].array[box], -1000, 1400), _CT_STEP_HU),
-        "layer": f"p_{terms.MAIN_METHOD}" if found else summary["analysis"]["effect_map"],
+        "layer": "source_probability" if sources else first_layer,
         "layers": [_layer_content(name, layer, box) for name, layer in layers.items()],
         "organs": [
             outline(
@@ -89,11 +95,25 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
             for name, colour in zip(scene.organs(), itertools.cycle(_OUTLINE_COLOURS))
         ],
         "regions": [
+            outline(title, result.regions[name], colour, True)
+            for name, (title, colour) in OUTLINES.items()
+            if sources
+        ]
+        + [
             outline(f"{terms.title(method)} region", result.regions[method], "#ffffff", False)
             for method in summary["tests"]
             if summary["regions"][method]["volume_cc"]
         ],
-        "clusters": _clusters(scene),
+        "clusters": [
+            {
+                "group": terms.title(SOURCES),
+                "title": short_name(source, summary),
+                "layer": "source_probability",
+                "peak": source["centre_mm"],
+            }
+            for source in sources
+        ]
+        + _clusters(scene),
     }
 
 

@@ -7,6 +7,7 @@ from dosevox.inference.result import PermutationTest
 from dosevox.study.analysis.models import Modelling
 from dosevox.study.analysis.regions import Region
 from dosevox.study.analysis.search import Search
+from dosevox.study.analysis.sources.finding import SourceFinding
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,4 @@ class Finding:
     regions: dict[str, Region]
     mean_doses: dict[str, Array]
     modelling: Modelling
+    sources: SourceFinding | None

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
+from dosevox.inference.sources.draws import CarriedSources
 from dosevox.io.summary import RegistrationSummary
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.doses.registered import RegisteredDoses
@@ -15,8 +16,10 @@ from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import Workers
 from dosevox.study.settings.study import Study
 
-# From a model's dose predictors and the regions, to the ``voxel`` section of its file.
-SectionMaker = Callable[[Mapping[str, dict[str, str]], Mapping[str, Array]], dict[str, Any]]
+# From a model's dose predictors, the regions and any sources, to the ``voxel`` section of its file.
+SectionMaker = Callable[
+    [Mapping[str, dict[str, str]], Mapping[str, Array], CarriedSources | None], dict[str, Any]
+]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dosevox.core.arrays import Array
 from dosevox.inference.clusters import cluster_table
 from dosevox.inference.effects import mean_maps
 from dosevox.inference.result import PermutationTest
-from dosevox.io.summary import WHOLE_REGION, RegionSummary
+from dosevox.io.summary import SOURCES, WHOLE_REGION, RegionSummary
 from dosevox.ntcp.resampling.folds import centre_folds
 from dosevox.study.analysis.effects import fit_voxels
 from dosevox.study.analysis.finding import Finding
@@ -27,6 +27,9 @@ from dosevox.study.analysis.regions import (
     region_tables,
 )
 from dosevox.study.analysis.search import Search
+from dosevox.study.analysis.sources.finding import find_sources, source_table
+from dosevox.study.analysis.sources.search import CohortSources
+from dosevox.study.analysis.sources.structure_table import structure_table
 
 # Leaving each centre out costs a search per centre.
 _MOST_CENTRES = 30
@@ -52,6 +55,10 @@ def analyse(job: Job, search: Search, test: PermutationTest, covered: Array) -> 
 
     regions = {method: Region.of_method(found) for method, found in test.items()}
     regions[WHOLE_REGION] = Region(covered)
+    sources = find_sources(job, search, test) if search.settings.sources else None
+    if sources:
+        regions[SOURCES] = sources.region
+        maps |= sources.maps
     axis = dvh_axis(matrix)
     doses = {
         name: region_dose(matrix, region, patients.ids, axis)
@@ -68,7 +75,11 @@ def analyse(job: Job, search: Search, test: PermutationTest, covered: Array) -> 
     }
     tables = {"clusters": clusters, "null_maxima": test.null_table()}
     tables |= region_tables(patients, means, doses, axis)
-    finding = Finding(search, test, regions, means, _modelling(job, search, covered))
+    modelling = _modelling(job, search, covered, sources.cohort if sources else None)
+    if sources:
+        tables["sources"] = source_table(sources.summaries)
+        tables["structures"] = structure_table(job, sources, modelling)
+    finding = Finding(search, test, regions, means, modelling, sources)
     factors = patients.interaction_columns
     interactions = {factor: analyse_interaction(job, search, factor) for factor in factors}
     return Analysis(finding, maps, tables, summaries, doses, interactions)
@@ -81,13 +92,16 @@ def _count_parts(region: Array, connectivity: int) -> int:
     return int(ndimage.label(region, neighbours)[1])
 
 
-def _modelling(job: Job, search: Search, covered: Array) -> Modelling:
+def _modelling(
+    job: Job, search: Search, covered: Array, sources: CohortSources | None
+) -> Modelling:
+    in_folds = partial(search_folds, search, sources, covered=covered, workers=job.workers)
     patients, settings = search.patients, search.settings
-    folds = search_folds(search, draw_folds(patients, settings), covered, job.workers, "Validating")
+    folds = in_folds(draw_folds(patients, settings), description="Validating")
     by_centre, centres = None, patients.centres
     if centres is not None and 1 < len(set(centres)) <= _MOST_CENTRES:
         numbers = centre_folds(centres)[None]
-        by_centre = search_folds(search, numbers, covered, job.workers, "Leaving centres out")
-    units = {dose_column(name): "Gy" for name in (*settings.methods, WHOLE_REGION)}
+        by_centre = in_folds(numbers, description="Leaving centres out")
+    units = {dose_column(name): "Gy" for name in (*settings.methods, WHOLE_REGION, SOURCES)}
     time_column = job.study.all_outcomes[patients.name].time_column
     return Modelling(patients, time_column, folds, by_centre, units, settings.seed)

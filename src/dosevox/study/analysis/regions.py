@@ -84,9 +84,6 @@ def region_summary(
     clusters: int,
 ) -> RegionSummary:
     voxels, voxel_cc = int(np.count_nonzero(region.mask)), cohort.grid.voxel_cc
-    shared = {
-        name: np.count_nonzero(mask & region.mask) for name, mask in cohort.structures.items()
-    }
     known = ~np.isnan(mean_gy)
     doses = {name: mean_gy[rows & known] for name, rows in groups_of(patients).items()}
     p = None
@@ -101,14 +98,7 @@ def region_summary(
         else np.count_nonzero(region.less) * voxel_cc,
         least_p=region.least_p,
         clusters=clusters,
-        structures={
-            name: Overlap(
-                share_of_region=count / voxels,
-                share_of_structure=count / cohort.structure_voxels[name],
-            )
-            for name, count in sorted(shared.items(), key=lambda item: -item[1])
-            if count
-        },
+        structures=overlaps(cohort, region.mask),
         mean_dose_gy={
             name: Spread(median=float(np.median(gy)), min=float(gy.min()), max=float(gy.max()))
             for name, gy in doses.items()
@@ -116,6 +106,19 @@ def region_summary(
         },
         mann_whitney_p=p,
     )
+
+
+def overlaps(cohort: RegisteredDoses, region: Array) -> dict[str, Overlap]:
+    """The structures that a region meets, those that hold most of it first."""
+    voxels = np.count_nonzero(region)
+    shared = {name: np.count_nonzero(mask & region) for name, mask in cohort.structures.items()}
+    return {
+        name: Overlap(
+            share_of_region=count / voxels, share_of_structure=count / cohort.structure_voxels[name]
+        )
+        for name, count in sorted(shared.items(), key=lambda item: -item[1])
+        if count
+    }
 
 
 def region_tables(

@@ -62,6 +62,9 @@ class Search:
         draws = [self.settings.permutations, self.settings.seed]
         return content_key(self.data_key, asdict(self.options), draws)
 
+    def among(self, ids: Sequence[str]) -> "Search":
+        return replace(self, patients=_subset(self.patients, ids))
+
     def repeated(self, *, only: Method | None = None) -> "Search":
         settings = self.settings.for_repeats()
         if only is not None:
@@ -168,7 +171,7 @@ def find_regions(search: Search, ids: Sequence[str] | None, n_jobs: int) -> Foun
     shape = search.matrix.grid.shape
     try:
         if ids is not None:
-            search = replace(search, patients=_subset(search.patients, ids))
+            search = search.among(ids)
         shuffles = search.plan()[1]
     except DosevoxError as error:
         return Found(shape, Entry({"untestable": error.problems[0].cause}))

@@ -36,13 +36,14 @@ def study_models(
     weightings = {name: region.weighting for name, region in finding.regions.items()}
 
     label = job.study.all_outcomes[finding.search.patients.name].label
+    carried = finding.sources and finding.sources.carried
 
     def travelling(name: str, validated: Validated) -> Validated:
         if (model := validated.model) is None:
             return validated
         used = {p.name: sources[p.name] for p in model.predictors if p.name in sources}
         section = job.origin.voxel_section
-        voxel = section(used, weightings) if used and section else None
+        voxel = section(used, weightings, carried) if used and section else None
         return replace(
             validated, model=model.replace(name=name, voxel=voxel, endpoint=label or model.endpoint)
         )

@@ -11,6 +11,7 @@ import numpy as np
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.geometry.volume import Volume
 from dosevox.io.files import file_name
+from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.mirroring import mirror_volume
 from dosevox.results.study_result import StudyResult, load_results
@@ -51,7 +52,7 @@ def export_regions(
         refers to the patient's DICOM CT. ``"field"``: the deformation itself, as an ITK field.
         ``"dose"``: each row of `load_doses`, in the common anatomy, as ``<id>.nii.gz``.
     regions
-        By default those of the corrected tests that are not empty.
+        By default the sources, their credible set and the corrected tests' regions, unless empty.
     patients
         By default everyone who was registered.
     outcome
@@ -135,6 +136,7 @@ def _chosen(result: StudyResult, names: Sequence[str]) -> dict[str, Volume]:
     if absent := [name for name in names if name not in filled]:
         raise DosevoxError(f"Region '{absent[0]}' is empty or unknown.", fix=_one_of(filled))
     corrected = [name for name in result.summary["tests"] if name != "uncorrected"]
+    corrected += [SOURCES, SOURCES_CREDIBLE]
     if not (names := names or [name for name in corrected if name in filled]):
         raise DosevoxError(
             "No corrected test found a region of more dose, so there is none to export.",

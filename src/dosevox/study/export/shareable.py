@@ -7,6 +7,7 @@ import json
 import re
 import tempfile
 from collections.abc import Collection, Mapping
+from itertools import permutations
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,21 @@ import pandas as pd
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
 from dosevox.io.files import PARTIAL_PREFIX
-from dosevox.io.summary import WHOLE_REGION
+from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE, TWINS, WHOLE_REGION
 from dosevox.report.study.document import write_report
 from dosevox.report.study.terms import named_structures, structure_title
 from dosevox.results.maps import MAPS, plain_name
 from dosevox.results.study_result import StudyResult, load_results, outcome_folder
 from dosevox.structures.names import is_body, meaning_key
+from dosevox.study.prediction.voxel_section import PACKED
 
-_REGIONS = {*METHODS, *(f"{method}_less" for method in METHODS), WHOLE_REGION}
+_REGIONS = {
+    *METHODS,
+    *(f"{method}_less" for method in (*METHODS, SOURCES)),
+    WHOLE_REGION,
+    SOURCES,
+    SOURCES_CREDIBLE,
+}
 _MAPS = {*MAPS, *(f"p_{method}" for method in METHODS)}
 _TABLES = {
     "clusters": "method direction cluster voxels volume_cc peak_t peak_p x_mm y_mm z_mm structures",
@@ -33,6 +41,10 @@ _TABLES = {
     "median_peak_distance_mm",
     "registration_summary": "structure side guided score patients before_median before_min "
     "before_max after_median after_min after_max wilcoxon_p",
+    "sources": "source p direction slope_per_gy volume_cc credible_cc places touches_edge x_mm "
+    "y_mm z_mm",
+    "structures": "structure side probability auc_validated auc_apparent c_index_validated "
+    "c_index_apparent remaining_p anything_remains tested_share same_as",
     "variants": "change value volume_cc global_p dice",
 }
 _SETTINGS = {
@@ -41,7 +53,7 @@ _SETTINGS = {
     "registration": "structures guide spacing_mm engine open_ended template",
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
     "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed"
-    " repeats interactions safeguards",
+    " repeats interactions safeguards sources",
     "model": "columns dvh region selection allow_protective",
     "robustness": "method influence peak_correlation added_value resamples other_fwhm_mm "
     "other_templates other_engine power_structure power_effects power_simulations",
@@ -55,9 +67,13 @@ _REGISTRATION = (
 )
 _ANALYSIS = (
     "dose_quantity region tested_voxels tested_volume_cc constant_voxels permutations enumerated "
-    "safeguards outcomes folds repeats search_permutations effect_map"
+    "safeguards outcomes folds repeats search_permutations effect_map no_sources_because"
 )
 _REGION = "volume_cc less_dose_volume_cc least_p clusters mean_dose_gy mann_whitney_p"
+_SOURCE = (
+    "p direction slope_per_gy volume_cc credible_cc places touches_edge centre_mm local_probability"
+)
+_SOURCE_BY_STRUCTURE = ("structures", "region_overlaps", "credible_overlaps", "within")
 _FEWEST_PATIENTS = 3
 _NOTES_WITHHELD = "The full results hold remarks that are withheld here, as they may name patients."
 
@@ -159,8 +175,14 @@ def _summary(summary: Any, structures: set[str]) -> Any:
     if registration:
         template = _only(registration["template"], "kind kept") | {"patient": None}
         registration = _only(registration, _REGISTRATION) | {"template": template}
+    sources = [
+        _only(source, _SOURCE)
+        | {key: _only(source[key], _wholes(structures)) for key in _SOURCE_BY_STRUCTURE}
+        for source in summary.get("sources", ())
+    ]
     return {
         **_only(summary, _SUMMARY),
+        **({"sources": sources} if "sources" in summary else {}),
         "shareable": True,
         "settings": {
             section: _only(keys, _SETTINGS[section])
@@ -180,6 +202,11 @@ def _summary(summary: Any, structures: set[str]) -> Any:
     }
 
 
+def _wholes(structures: set[str]) -> set[str]:
+    """The names under which these compete as sources."""
+    return {*structures, *map(TWINS.join, permutations(structures, 2)), WHOLE_REGION}
+
+
 def _withheld(patients: Collection[str]) -> dict[str, str]:
     """As many entries, so that counts stay true."""
     return {f"withheld {number}": "withheld" for number in range(1, len(patients) + 1)}
@@ -192,7 +219,11 @@ def _table(table: pd.DataFrame, columns: list[str], structures: set[str]) -> pd.
 
     shared = table.filter(items=columns)
     if "structure" in shared:
-        shared = shared[shared["structure"].isin(structures)]
+        shared = shared[shared["structure"].isin(_wholes(structures))]
+    if "same_as" in shared:
+        shared = shared.assign(
+            same_as=shared["same_as"].where(shared["same_as"].isin(_wholes(structures)), "")
+        )
     if "structures" in shared:
         shared = shared.assign(
             structures=shared["structures"].astype(object).fillna("").map(common_places)
@@ -234,7 +265,7 @@ def _refuse_ids(shared: StudyResult, original: StudyResult) -> None:
 def _texts(value: Any) -> set[str]:
     """All keys and strings in JSON values, apart from a model's packed images."""
     if isinstance(value, Mapping):
-        packed = ("anatomy", "regions") if "anatomy" in value else ()
+        packed = PACKED if "anatomy" in value else ()
         return _texts([[key, item] for key, item in value.items() if key not in packed])
     if isinstance(value, list | tuple):
         return {text for item in value for text in _texts(item)}

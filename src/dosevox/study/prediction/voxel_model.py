@@ -1,113 +1,38 @@
 """A model that travels with its region, its dose handling and an anatomy to register to."""
 
-import base64
-import io
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pydantic
 
 from dosevox.clinical.patient import Patient
-from dosevox.core.arrays import Array, unpack_mask
+from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem
 from dosevox.geometry.smoothing import smooth_array
-from dosevox.geometry.volume import Volume
+from dosevox.inference.sources.draws import CarriedSources
 from dosevox.io.patient.folder import PatientFolder
 from dosevox.registration.deformation import Deformation
-from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.pairwise import STARTS, register_patient
 from dosevox.registration.prepare.template import Template, prepare_template
 from dosevox.registration.quality.gate import Gate
 from dosevox.registration.quality.scores import score_registration
-from dosevox.structures.names import is_body
-from dosevox.structures.structure import Structure
 from dosevox.study.anatomy.alignment import registered_dose
-from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.dvhs import dvh_metrics
-from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
+from dosevox.study.cohort.source import PatientSource, patient_source
 from dosevox.study.doses.matrix import known_mean
 from dosevox.study.execution.workers import Workers
+from dosevox.study.prediction.voxel_section import VoxelSection, read_images
 from dosevox.study.review.patient_summary import Facts
 from dosevox.study.review.patients import KEEP_BY_OPTION, admit_new_patient, judge_patients
-from dosevox.study.settings.study import Study
 
 LEAST_COVERED_SHARE = 0.99
-_MOST_BYTES = 2**31
 _DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
-
-
-class VoxelSection(pydantic.BaseModel):
-    """The ``voxel`` section of a model file. Images are NumPy archives in Base64."""
-
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    format_version: Literal[1] = 1
-    predictors: dict[str, dict[str, str]]  # column: {"region"} or {"structure", "metric"}
-    dose_quantity: str
-    fwhm_mm: float
-    mirrored: Literal["left", "right"] | None
-    excluded_structures: tuple[str, ...]
-    reading: dict[str, Any]
-    registration: RegistrationOptions
-    gate: dict[str, Any]
-    regions: str
-    anatomy: str
-
-
-def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> VoxelSection:
-    """What all models of a study share. The anatomy is the cohort's mean CT."""
-    frame, gate = anatomy.registered.frame, anatomy.registered.gate
-    rules = reading_rules(study)
-    # Model files get shared, and a name that only the template has may be that patient's own.
-    structures = {
-        name: Structure.from_mask(Volume(anatomy.structures[name], anatomy.grid), name=name)
-        if is_body(name)
-        else structure
-        for name, structure in frame.template().patient.structures.items()
-        if name in frame.options.structures or name in gate.usual_dice
-    }
-    return VoxelSection(
-        predictors={},
-        dose_quantity=study.dose.label,
-        fwhm_mm=fwhm_mm,
-        mirrored=rules["mirror_to"],
-        excluded_structures=study.analysis.exclude_structures,
-        reading=rules,
-        registration=frame.options,
-        gate=gate.to_json(),
-        regions="",
-        anatomy=_encode(pack_anatomy(anatomy.cts["ct"], structures)),
-    )
-
-
-def model_section(
-    shared: VoxelSection, predictors: Mapping[str, dict[str, str]], regions: Mapping[str, Array]
-) -> dict[str, Any]:
-    used = {source["region"] for source in predictors.values() if "region" in source}
-    packed = _encode({name: np.packbits(regions[name]) for name in sorted(used)})
-    section = shared.model_copy(update={"predictors": dict(predictors), "regions": packed})
-    return section.model_dump(mode="json")
-
-
-def _encode(arrays: Mapping[str, Any]) -> str:
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, **arrays)
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def _decode(text: str) -> dict[str, Array]:
-    with np.load(io.BytesIO(base64.b64decode(text, validate=True)), allow_pickle=False) as archive:
-        if sum(member.file_size for member in archive.zip.infolist()) > _MOST_BYTES:
-            raise ValueError("its images are over 2 GB")
-        return dict(archive)
 
 
 @dataclass(frozen=True)
@@ -115,16 +40,14 @@ class _Applied:
     section: VoxelSection
     template: Template
     gate: Gate
-    regions: dict[str, Array]
+    regions: dict[str, Array]  # Masks, or maps of weights.
+    sources: CarriedSources | None
 
     @classmethod
     def open(cls, voxel: Mapping[str, Any]) -> "_Applied":
         try:
             section = VoxelSection.model_validate(voxel)
-            average = unpack_anatomy(_decode(section.anatomy), "the model's anatomy")
-            assert average.ct is not None
-            shape, packed = average.ct.grid.shape, _decode(section.regions)
-            regions = {name: unpack_mask(bits, shape) for name, bits in packed.items()}
+            average, weightings, sources = read_images(section)
             gate = Gate.from_json(section.gate)
         except _DAMAGE as error:
             raise DosevoxError(
@@ -132,7 +55,9 @@ class _Applied:
                 f"{str(error)[:200]}",
                 fix="Get the file again, or upgrade dosevox.",
             ) from error
-        return cls(section, prepare_template(average, section.registration), gate, regions)
+        return cls(
+            section, prepare_template(average, section.registration), gate, weightings, sources
+        )
 
     @property
     def structures(self) -> list[str]:
@@ -165,12 +90,19 @@ class _Applied:
         grid, deformation = average.ct.grid, self._register(patient)
         dose = registered_dose(patient, deformation, grid, ())
         for region in self.regions.values():
-            if (share := np.mean(~np.isnan(dose[region]))) < LEAST_COVERED_SHARE:
-                raise DosevoxError(f"Dose covers only {np.floor(100 * share):.0f}% of the region.")
+            weights = abs(region.astype(np.float32))
+            if (share := weights[~np.isnan(dose)].sum() / weights.sum()) < LEAST_COVERED_SHARE:
+                what = "region" if region.dtype == bool else "model's weight"
+                raise DosevoxError(f"Dose covers only {np.floor(100 * share):.0f}% of the {what}.")
         if excluded:
             dose = registered_dose(patient, deformation, grid, excluded)
         dose = smooth_array(dose, grid.spacing_mm, fwhm_mm=section.fwhm_mm)
-        means = {name: known_mean(dose[region]) for name, region in self.regions.items()}
+        means = {
+            name: known_mean(
+                dose[region != 0], None if region.dtype == bool else region[region != 0]
+            )
+            for name, region in self.regions.items()
+        }
         if np.isnan(list(means.values())).any():
             raise DosevoxError(f"The region lies wholly inside {', '.join(excluded)}.")
         return means

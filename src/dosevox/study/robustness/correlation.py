@@ -1,4 +1,4 @@
-"""Where dose moves with the dose at the peak: what this cohort cannot tell apart from it."""
+"""Where dose moves with the dose at the peak."""
 
 from collections.abc import Iterable
 
@@ -8,8 +8,6 @@ from dosevox.core.arrays import Array
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.search import peak_of
 from dosevox.study.robustness.result import Check
-
-_STRONG = 0.8
 
 
 def peak_correlation(finding: Finding) -> Check:
@@ -22,14 +20,7 @@ def peak_correlation(finding: Finding) -> Check:
         matrix.inside(matrix.mask, ids), matrix.mean_doses(only_peak, ids)
     )
     found[~tested] = np.nan
-    strong = np.count_nonzero(found >= _STRONG)
-    summary = {
-        "peak_mm": matrix.grid.to_world(peak),
-        "threshold": _STRONG,
-        "correlated_volume_cc": strong * matrix.grid.voxel_cc,
-        "correlated_share": strong / np.count_nonzero(tested),
-    }
-    return Check(summary, maps={"peak_correlation": found})
+    return Check({"peak_mm": matrix.grid.to_world(peak)}, maps={"peak_correlation": found})
 
 
 def correlations(rows: Iterable[Array], reference: Array) -> Array:

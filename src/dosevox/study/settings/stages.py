@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from dosevox.core.values import quoted
 from dosevox.inference.methods import METHODS, Method
 from dosevox.inference.options import MOST_PERMUTATIONS, InferenceOptions, PermutationOptions
-from dosevox.io.summary import WHOLE_REGION
+from dosevox.io.summary import SOURCES, WHOLE_REGION
 from dosevox.registration.options import RegistrationOptions
 from dosevox.study.settings.base import Names, Section, StudyPath, keys_of
 
@@ -63,6 +63,8 @@ class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     """Corrections beyond max_t, tfce and uncorrected, which always run."""
     fwhm_mm: Width | Literal["auto"] = "auto"
     """The smoothing of the dose. "auto" follows the match of organs that did not guide."""
+    sources: bool = True
+    """Seek where dose acts, and not only where it correlates, and validate a model of that."""
     folds: int = Field(5, ge=2, le=100)
     """Folds of the cross-validation, each of which repeats the region search."""
     repeats: int = Field(5, ge=1, le=100)
@@ -98,7 +100,7 @@ class ModelSettings(Section):
     @field_validator("region")
     @classmethod
     def _corrected(cls, region: str | None) -> str | None:
-        allowed = [*(name for name in METHODS if name != "uncorrected"), WHOLE_REGION]
+        allowed = [*(name for name in METHODS if name != "uncorrected"), SOURCES, WHOLE_REGION]
         if region not in (None, *allowed):
             raise ValueError(f"give one of {quoted(allowed)}")
         return region

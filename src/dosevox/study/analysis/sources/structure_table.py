@@ -1,0 +1,50 @@
+"""Each structure as a whole: is it a source, how well does it predict, and what does it leave?"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dosevox.study.analysis.job import Job
+from dosevox.study.analysis.models import Modelling
+from dosevox.study.analysis.sources.finding import SourceFinding
+
+
+def structure_table(job: Job, finding: SourceFinding, modelling: Modelling) -> pd.DataFrame:
+    """The most probable first. A structure that was not tested has no figures."""
+    cohort, competing, tested = job.doses, finding.contenders, finding.found.tested
+    judged = {name: _judged(name, finding, modelling) for name in competing.masks}
+    rows = []
+    for name, parts in competing.parts.items():
+        inside = sum(np.count_nonzero(cohort.structures[part] & tested) for part in parts)
+        whole = sum(cohort.structure_voxels[part] for part in parts)
+        stand_in = competing.stand_ins.get(name, name)
+        rows.append(
+            {
+                "structure": name,
+                **judged.get(stand_in, {}),
+                "tested_share": inside / max(whole, 1) if parts else 1.0,
+                "same_as": "" if stand_in == name else stand_in,
+            }
+        )
+    table = pd.DataFrame(rows, columns=list(max(rows, key=len)))
+    return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+
+
+def _judged(name: str, finding: SourceFinding, modelling: Modelling) -> dict[str, Any]:
+    search, patients = finding.cohort.search, finding.cohort.search.patients
+    score = patients.outcome.traits.score
+    dose = search.matrix.mean_doses(finding.contenders.masks[name], patients.ids)
+    scores: Mapping[str, Any] = modelling.validate(pd.DataFrame({"dose": dose})).summary
+    remaining_p = np.nan
+    if (whole := finding.search) is not None:
+        row = list(whole.candidates.structures).index(name)
+        remaining_p = whole.test([whole.candidates.screen[row].astype(float)], to_the_end=True)[0]
+    in_none = np.prod([1 - source.structures[name] for source in finding.found.sources])
+    return {
+        "probability": float(1 - in_none),
+        **{key: scores[key] for key in (f"{score}_validated", f"{score}_apparent")},
+        "remaining_p": remaining_p,
+        "anything_remains": remaining_p <= search.settings.alpha,
+    }
