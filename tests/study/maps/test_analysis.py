@@ -50,7 +50,9 @@ def no_report(monkeypatch):
 
 def analyse(folder, maps="maps", **changes):
     files = {"mask": folder / "mask.nii.gz", "table": folder / "table.csv"}
-    keywords = files | {"outcome": "toxicity", "permutations": 99} | changes
+    keywords = (
+        files | {"outcome": "toxicity", "permutations": 99, "folds": 2, "repeats": 1} | changes
+    )
     return dv.analyse_maps(folder / maps if isinstance(maps, str) else maps, **keywords)
 
 

@@ -61,7 +61,9 @@ class Folder:
 def finished(tmp_path_factory):
     """A finished study, which tests only read."""
     folder = Folder(tmp_path_factory.mktemp("study"), dv.thorax_cohort(30, spacing_mm=8))
-    folder.cohort.write(folder.root, settings={"analysis": {"permutations": 600, "fwhm_mm": 8}})
+    folder.cohort.write(
+        folder.root, settings={"analysis": {"permutations": 600, "fwhm_mm": 8, "repeats": 1}}
+    )
     folder.run()
     return folder
 
