@@ -127,8 +127,8 @@ class ResultsFolder:
 
     def _foreign(self, path: Path) -> DosevoxError:
         return DosevoxError(
-            f"This already exists, and is not the result of an earlier dosevox {self.command} "
-            f"(no valid {MANIFEST_FILE} lists it as such).",
+            f"This already exists, and is not a results folder to replace: going by {MANIFEST_FILE}"
+            f", it is not the result of an earlier dosevox {self.command}.",
             file=path,
             fix="Give a new or empty folder with --out.",
         )

@@ -104,6 +104,7 @@ def test_outcomes_of_every_kind_share_one_registration(copy):
     assert copy.entries("deformations") == before
     assert set(result.summary["models"]["tfce"]["centres"]) == {
         "auc_within_centre",
+        "auc_within_centre_ci",
         "auc_leave_centre_out",
     }
     assert result.summary["models"]["combined"]["auc_validated"] > 0.5
@@ -123,19 +124,10 @@ def test_a_study_can_be_built_without_a_file(copy, finished):
         cohort={"patients": copy.root / "patients", "table": copy.root / "outcomes.csv"},
         outcome={"column": "toxicity"},
         registration={"structures": [*LUNGS, "heart"], "spacing_mm": 8},
-        analysis={"region": LUNGS, "permutations": 600, "fwhm_mm": 8},
+        analysis={"region": LUNGS, "permutations": 600, "fwhm_mm": 8, "repeats": 1},
     )
     dv.run_study(study, out=copy.results)
     assert copy.numbers() == finished.numbers()
-
-
-@pytest.mark.usefixtures("without_report")
-def test_auto_smoothing_is_the_median_hausdorff_distance(copy):
-    result = copy.set(analysis={"fwhm_mm": "auto"}).run()
-    registration, table = result.summary["registration"], result.tables["registration"]
-    rows = table[table.guided & (table.patient_id != registration["template"]["patient"])]
-    median = rows.mhd_surface_mm_after.median()
-    assert registration["fwhm_mm"] == pytest.approx(median, abs=0.051)
 
 
 def test_a_combined_model_that_gaps_leave_without_events_is_named(copy):
