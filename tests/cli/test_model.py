@@ -72,7 +72,9 @@ def test_stated_predictors_leave_out_and_list_incomplete_patients(run):
     )
     assert "P004: no value of dose_gy" in shown and "P005: no value of grade" in shown
     same = dv.fit_logistic(table.drop([4, 5]), outcome="y", predictors=["dose_gy", "stage"])
-    pd.testing.assert_frame_equal(dv.load_model("model/model.json").coefficients, same.coefficients)
+    model = dv.load_model("model/model.json")
+    pd.testing.assert_frame_equal(model.coefficients[1:], same.coefficients[1:])
+    assert model.predict(table.drop([4, 5])).mean() == pytest.approx(table.y.drop([4, 5]).mean())
 
 
 def test_two_plans_give_their_difference_by_id(run, tmp_path):
@@ -205,3 +207,14 @@ def add_weaker_plan(folder, label, share):
     dose.DoseGridScaling = f"{share * dose.DoseGridScaling:.6g}"
     plan.save_as(folder / "RP2.dcm")
     dose.save_as(folder / "RD2.dcm")
+
+
+def test_grades_are_fitted_and_predicted_with_a_risk_for_each(run):
+    clinical().assign(grade=lambda t: t.y + (t.dose_gy > 40)).to_csv("grades.csv", index=False)
+    shown = run(
+        "fit grades.csv --outcome grade --ordinal --predictors log(dose_gy),chemo --bootstraps 2"
+    )
+    assert "C-index, validated" in shown and "predicts better than chance" in shown
+    run("predict model/model.json grades.csv --out risks.csv")
+    risks = pd.read_csv("risks.csv").filter(like="risk_grade")
+    assert risks.shape == (200, 3) and risks.sum(axis=1).tolist() == pytest.approx([1] * 200)

@@ -56,7 +56,7 @@ def test_no_apparent_figure_stands_alone(found):
 
 def test_models_hold_what_was_asked_for(found):
     assert {"pet_3", "mtv"} <= set(found.models["Combined"].terms)
-    assert list(found.models["Clinical"].terms) == ["intercept", "mtv", "stage[B]", "stage[C]"]
+    assert list(found.models["Clinical"].terms) == ["intercept", "mtv", "stage[A]", "stage[B]"]
     assert found.shap["PET"].importance.index[0] == "pet_3"
     assert found.models["PET"].patients == found.table.patients[0] < 150
 

@@ -152,7 +152,10 @@ def test_patients_without_an_outcome_are_listed_and_never_reach_the_search():
         found = develop(table, candidates=["age"], features=search, selection="none")
     assert list(found.excluded) == ["P003", "P007"]
     assert seen == set(range(200)) - {3, 7}
-    same = develop(table.dropna(), candidates=["age", "dose_gy"], selection="none")
+    known = table.dropna()
+    same = develop(
+        known, candidates=["age"], features=lambda _: {"found": known.dose_gy}, selection="none"
+    )
     assert found.performance() == same.performance()
 
 

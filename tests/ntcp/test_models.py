@@ -37,11 +37,12 @@ def test_fit_from_a_file_matches_r(reference, firth):
 def test_categories_and_least_squares_match_statsmodels():
     table = clinical()
     logistic = dv.fit_logistic(table, outcome="y", predictors=PREDICTORS[::-1], firth=False)
-    peer = smf.logit("y ~ stage + chemo + dose_gy", table).fit(disp=0)
-    assert list(logistic.terms) == ["intercept", "stage[II]", "stage[III]", "chemo[yes]", "dose_gy"]
+    assert table.stage.mode()[0] == "II"
+    peer = smf.logit("y ~ C(stage, Treatment('II')) + chemo + dose_gy", table).fit(disp=0)
+    assert list(logistic.terms) == ["intercept", "stage[I]", "stage[III]", "chemo[yes]", "dose_gy"]
     assert logistic.coefficients.estimate.tolist() == pytest.approx(peer.params.tolist())
     linear = dv.fit_linear(table, outcome="age", predictors=PREDICTORS[::-1])
-    peer = smf.ols("age ~ stage + chemo + dose_gy", table).fit()
+    peer = smf.ols("age ~ C(stage, Treatment('II')) + chemo + dose_gy", table).fit()
     expected = np.column_stack([peer.params, peer.conf_int(), peer.pvalues])
     assert linear.coefficients.to_numpy() == pytest.approx(expected)
     assert linear.predict(table) == pytest.approx(peer.fittedvalues)
@@ -160,13 +161,13 @@ def test_tables_that_cannot_be_fitted_are_refused(columns, options, message):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda c: c.update(format_version=2), "newer"),
+        (lambda c: c.update(format_version=3), "newer"),
         (lambda c: c.update(format="other"), "not a dosevox-model"),
         (lambda c: c.update(kind="forest"), "unknown kind"),
         (lambda c: c.update(extra=1), "damaged: extra"),
         (lambda c: c["terms"].pop("intercept"), "no coefficient for 'intercept'"),
         (lambda c: c["terms"].pop("dose_gy"), "no coefficient for 'dose_gy'"),
-        (lambda c: c["terms"].pop("stage[II]"), r"no coefficient for 'stage\[II\]'"),
+        (lambda c: c["terms"].pop("stage[I]"), r"no coefficient for 'stage\[I\]'"),
         (lambda c: c["predictors"].pop(), "no predictor gives"),
         (lambda c: c["terms"]["dose_gy"].update(estimate=float("nan")), "finite"),
         (lambda c: c.update(performance={"auc_apparent": 0.9}), "without auc_validated"),

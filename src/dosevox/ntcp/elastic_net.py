@@ -7,7 +7,7 @@ import numpy as np
 from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.resampling.folds import stratified_folds
-from dosevox.regression.penalty_path import GRID, elastic_net_path
+from dosevox.regression.penalty_path import GRID, LARGE_COHORT, elastic_net_path
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class ElasticNet:
     alpha
         The lasso's share of the penalty.
     folds
-        They are stratified by outcome, and copies of a patient share one.
+        They are stratified by outcome, and copies of a patient share one. From 2,000 patients on
+        there are at most five.
     penalties
         How many of the grid's 100 penalties are tried at most.
     stop_early
@@ -66,7 +67,9 @@ class ElasticNet:
             return training
         folds = training.inner_folds
         if folds is None:
-            folds = stratified_folds(training.y, self.folds, seed=rng, groups=training.patients)
+            large = np.unique(training.patients).size >= LARGE_COHORT
+            count = min(self.folds, 5) if large else self.folds
+            folds = stratified_folds(training.y, count, seed=rng, groups=training.patients)
         alike = training.distinct_rows() * (folds.max() + 1) + folds
         _, rows, copies = np.unique(alike, return_index=True, return_counts=True)
         # Grades are one row per patient and step up the scale, with an intercept for each step.

@@ -173,6 +173,8 @@ class Training:
         """Only these columns, given as indices or as a mask."""
         chosen, old = np.asarray(columns), self.recipe
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(int)
+        if np.array_equal(chosen, np.arange(self.x.shape[1])):
+            return self
         fill, shift, scale = (part[:, chosen] for part in (old.fill, old.shift, old.scale))
         recipe = Recipe(old.columns[chosen], fill, shift, scale, old.centres)
         return replace(self, x=self.x[:, chosen], recipe=recipe)
@@ -187,14 +189,16 @@ class Training:
         """With each column's missing entries set to its value."""
         old = self.recipe
         fill = np.where(np.isnan(old.fill), values * old.scale + old.shift, old.fill)
-        x = np.where(np.isnan(self.x), values, self.x)
+        gaps = np.isnan(self.x)
+        x = np.where(gaps, values, self.x) if gaps.any() else self.x
         return replace(self, x=x, recipe=replace(old, fill=fill))
 
     def rescaled(self, shift: Array, scale: Array) -> "Training":
         """With each column as (x - shift) / scale."""
         old = self.recipe
         recipe = replace(old, shift=old.shift + shift * old.scale, scale=old.scale * scale)
-        return replace(self, x=(self.x - shift) / scale, recipe=recipe)
+        x = self.x - shift
+        return replace(self, x=np.divide(x, scale, out=x), recipe=recipe)
 
     def harmonised(self, by_centre: Mapping[Any, tuple[Array, Array]]) -> "Training":
         """As ``rescaled``, with a (shift, scale) per centre. Other centres stay as they are."""

@@ -14,6 +14,8 @@ from dosevox.core.jit import REORDER, kernel
 _MAX_STEPS = 300
 # A Newton step that moves no log odds further than this is sure to lower the loss.
 _LONGEST_MOVE = 1.5
+# A feature whose gradient was under this share of its penalty seldom enters at the next one.
+_NEAR = 0.85
 
 
 def feature_rows(x: Array) -> Array:
@@ -118,23 +120,27 @@ def descend(
     rising: Array,
     beta: Array,
     eta: Array,
+    slopes: Array,
     tolerance: float,
 ) -> None:
     """Minimise the weighted loss + Σ lasso·|β| + ridge·β²/2, by Newton steps on the active set.
 
     ``beta`` and its log odds ``eta`` are the start, and are overwritten. An infinite ``lasso``
-    keeps a feature out, and one that is ``rising`` enters only with a positive sign.
+    keeps a feature out, and one that is ``rising`` enters only with a positive sign. ``slopes``
+    keeps each feature's last gradient: those far from entering are looked at only at the end.
     """
     features, patients = x.shape
     residual, variance, work = np.empty(patients), np.empty(patients), np.empty(patients)
     active, pull, signs = np.empty(features, np.int64), np.empty(features), np.empty(features)
+    far = np.empty(features, np.bool_)
     for _ in range(_MAX_STEPS):
         fill_residuals(y, weights, eta, residual, variance)
         size, worst = 0, 0.0
         for j in range(features):
-            if lasso[j] == np.inf:
+            far[j] = beta[j] == 0 and abs(slopes[j]) < _NEAR * lasso[j]
+            if far[j] or lasso[j] == np.inf:
                 continue
-            slope = dot(x[j], residual) - ridge[j] * beta[j]
+            slope = slopes[j] = dot(x[j], residual) - ridge[j] * beta[j]
             if beta[j] != 0 or (slope if rising[j] else abs(slope)) >= lasso[j]:
                 sign = math.copysign(1.0, beta[j] if beta[j] != 0 else slope)
                 active[size], pull[size] = j, slope - lasso[j] * sign
@@ -142,6 +148,14 @@ def descend(
                 worst = max(worst, abs(pull[size]))
                 size += 1
         if worst < tolerance:
+            rest = np.flatnonzero(far)
+            _dots(residual, x, rest, pull)
+            overlooked = False
+            for a in range(len(rest)):
+                slopes[rest[a]] = pull[a]
+                overlooked |= abs(pull[a]) >= lasso[rest[a]]
+            if overlooked:
+                continue
             return
         gram, moved = np.empty((size, size)), np.empty(size)
         for a in range(size):

@@ -17,8 +17,10 @@ _LEAST_RISK = 1e-5
 # The share of the penalty that keeps a free column's coefficient finite under separation.
 _FREE = 1e-3
 # The error has clearly turned up once it is a standard error above its least a few steps on, or is
-# above it at all many steps on: large cohorts' curves are smooth, and rise slowly.
+# above it at all many steps on.
 _FEW_STEPS, _MANY_STEPS = 8, 25
+# From this many rows on the error's curve has no false dips, and a few steps up show its least.
+LARGE_COHORT, _SMOOTH_STEPS = 2000, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,8 @@ def _follow_path(
     beta, before = np.zeros((folds + 1, features)), np.zeros((folds + 1, features))
     lasso, ridge, eta = np.zeros(features), np.zeros(features), np.empty(patients)
     deviance, error = np.empty(len(grid)), np.empty(len(grid))
-    path = np.empty((len(grid), features))
+    path, slopes = np.empty((len(grid), features)), np.zeros((folds + 1, features))
+    large = patients >= LARGE_COHORT
     best = step = 0
     for step in range(len(grid)):
         total = first = second = 0.0
@@ -137,8 +140,10 @@ def _follow_path(
                 lasso[j] = grid[step] * alpha * spread if spread > 1e-6 else np.inf
                 ridge[j] = grid[step] * (1 - alpha) * spread**2
             _extrapolate(x, beta[fold], before[fold], eta)
-            tolerance = _FOLD_TOLERANCE if fold < folds else _TOLERANCE
-            descend(x, y, weights[fold], lasso, ridge, rising, beta[fold], eta, tolerance)
+            tolerance = (_FOLD_TOLERANCE if fold < folds else _TOLERANCE) * (100 if large else 1)
+            descend(
+                x, y, weights[fold], lasso, ridge, rising, beta[fold], eta, slopes[fold], tolerance
+            )
             if step == 0:
                 for j in range(features):
                     before[fold, j] = beta[fold, j]
@@ -157,6 +162,9 @@ def _follow_path(
         if deviance[step] < deviance[best]:
             best = step
         risen = deviance[step] > deviance[best] + error[best]
-        if stop_early and step - best >= (_FEW_STEPS if risen else _MANY_STEPS):
+        patience = _FEW_STEPS if risen else _MANY_STEPS
+        if stop_early and step - best >= (
+            _SMOOTH_STEPS if large and deviance[step] > deviance[best] + 1e-6 else patience
+        ):
             break
     return deviance[: step + 1], error[: step + 1], path[: step + 1]

@@ -153,6 +153,7 @@ def _forward(x: Array, y: Array, weights: Array, orders: int, rising: Array) -> 
     entered, aucs = np.empty((resamples, orders), np.int64), np.empty((resamples, orders))
     residual, variance, scratch = np.empty(patients), np.empty(patients), np.empty(patients)
     lasso, ridge = np.zeros(orders + 1), np.zeros(orders + 1)
+    slopes = np.zeros(orders + 1)
     ridge[1:], signed = _RIDGE, np.zeros(orders + 1, np.bool_)
     for resample in range(resamples):
         weight, model = weights[resample], np.zeros((orders + 1, patients))
@@ -166,7 +167,7 @@ def _forward(x: Array, y: Array, weights: Array, orders: int, rising: Array) -> 
                 if feature:
                     add_multiple(model[size], 1.0, x[feature])
                     size += 1
-            descend(model[:size], y, weight, lasso, ridge, signed, beta, eta, 1e-5)
+            descend(model[:size], y, weight, lasso, ridge, signed, beta, eta, slopes, 1e-5)
             if order >= 0:
                 aucs[resample, order] = _left_out_auc(y, weight, eta, scratch)
     return entered, aucs
