@@ -60,6 +60,7 @@ _AIDS |= {
     "z",
     "zz",
 }
+_UNLIKE_TWINS = re.compile(r"(?<!lateral.)ventri[ck]|atri(um|al)|vorhof|coronar|liver")
 _OPEN_ENDED = re.compile(r"rectum|rectal|rektum|esophag|ösophag|cord$|myel|spinal|thecal")
 
 
@@ -155,6 +156,11 @@ def is_aid(name: str) -> bool:
     """Whether it names a help to planning, such as a ring, a couch or an isodose."""
     words = {word.casefold() for word in _WORD.findall(name)}
     return bool(words & _AIDS) or name.startswith("_") or "%" in name
+
+
+def has_unlike_twin(name: str) -> bool:
+    """Whether it has a side, but is no mirror image of what has the other, as a ventricle."""
+    return side_of(name) is not None and bool(_UNLIKE_TWINS.search(name.casefold()))
 
 
 def is_open_ended(name: str) -> bool:

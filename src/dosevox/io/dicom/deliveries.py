@@ -11,6 +11,9 @@ from dosevox.io.dicom.plan_doses import PlanDose
 from dosevox.io.dicom.rtdose import DoseFile
 from dosevox.io.read_options import ReadOptions, setting
 
+# Beam doses that add up to more are those of the whole course, against the standard.
+_LARGEST_FRACTION_GY = 19.0
+
 
 @dataclass(frozen=True, eq=False)
 class Delivery:
@@ -22,6 +25,13 @@ class Delivery:
     fractions: float | None
     repeats: float = 1.0  # Of the factors, what takes a brachytherapy fraction to the course.
     frame_uid: str = ""  # Empty if the user vouches for the coordinates.
+
+    @property
+    def planned_gy(self) -> float:
+        """What the plan's beams give their reference points in these fractions; 0 if unclear."""
+        groups = self.source.plan.groups if self.source.plan else ()
+        fraction_gy = groups[0].dose_per_fraction_gy if len(groups) == 1 else 0.0
+        return fraction_gy * (self.fractions or 0) if fraction_gy <= _LARGEST_FRACTION_GY else 0.0
 
     def read(self) -> Volume:
         pairs = list(zip(self.doses, self.factors, strict=True))

@@ -1,5 +1,6 @@
 """NIfTI files. nibabel interprets the header; the voxels are streamed through ISA-L's fast gzip."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,23 +38,19 @@ class NiftiFile:
     @classmethod
     def open(cls, path: Path) -> "NiftiFile":
         with reading(path), _stream(path) as stream:
-            header = _header(stream.read(nibabel.Nifti2Header.sizeof_hdr), path)
-            shape = (*header.get_data_shape(), 1, 1)
-            check_size(shape[:3])
-            dtype = header.get_data_dtype()
-            if dtype.kind not in "iuf":
-                raise DosevoxError("Its voxels are not real numbers.", fix="Save a scalar image.")
-            offset = max(int(header["vox_offset"]), header.single_vox_offset)
-            check_size(shape[3:] or (1,))
-            check_room(path, offset + math.prod(shape) * dtype.itemsize, zipped=_is_zipped(path))
-            slope, intercept = header.get_slope_inter()
-            grid = Grid((shape[0], shape[1], shape[2]), _affine(header))
-            return cls(path, grid, math.prod(shape[3:]), dtype, offset, slope or 1, intercept or 0)
+            if (layout := _layout(stream.read(nibabel.Nifti2Header.sizeof_hdr))) is None:
+                raise damaged(path, "it has no NIfTI header")
+            file = cls(path, *layout)
+            check_room(path, file._size, zipped=_is_zipped(path))
+            return file
+
+    @property
+    def _size(self) -> int:
+        return self.offset + self.count * self.grid.size * self.dtype.itemsize
 
     @property
     def looks_complete(self) -> bool:
-        size = self.offset + self.count * self.grid.size * self.dtype.itemsize
-        return not _is_zipped(self.path) or ends_as_gzip_of(self.path, size)
+        return not _is_zipped(self.path) or ends_as_gzip_of(self.path, self._size)
 
     def extensions(self) -> bytes:
         with reading(self.path), _stream(self.path) as stream:
@@ -120,11 +117,23 @@ def _stream(path: Path) -> IO[bytes]:
     return igzip.open(path, "rb") if _is_zipped(path) else path.open("rb")
 
 
-def _header(block: bytes, path: Path) -> Any:
-    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
-        if kind.may_contain_header(block):
-            return kind(block[: kind.sizeof_hdr], check=False)
-    raise damaged(path, "it has no NIfTI header")
+@functools.lru_cache(maxsize=16)  # A patient's masks share one header, and each is opened twice.
+def _layout(block: bytes) -> tuple[Grid, int, np.dtype[Any], int, float, float] | None:
+    """The fields of a `NiftiFile` after its path, or None if this is no NIfTI header."""
+    kinds = (nibabel.Nifti1Header, nibabel.Nifti2Header)
+    if (kind := next((kind for kind in kinds if kind.may_contain_header(block)), None)) is None:
+        return None
+    header: Any = kind(block[: kind.sizeof_hdr], check=False)
+    shape = (*header.get_data_shape(), 1, 1)
+    check_size(shape[:3])
+    dtype = header.get_data_dtype()
+    if dtype.kind not in "iuf":
+        raise DosevoxError("Its voxels are not real numbers.", fix="Save a scalar image.")
+    offset = max(int(header["vox_offset"]), header.single_vox_offset)
+    check_size(shape[3:] or (1,))
+    slope, intercept = header.get_slope_inter()
+    grid = Grid((shape[0], shape[1], shape[2]), _affine(header))
+    return grid, math.prod(shape[3:]), dtype, offset, slope or 1, intercept or 0
 
 
 def _affine(header: Any) -> Array:

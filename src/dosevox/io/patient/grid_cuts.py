@@ -29,7 +29,8 @@ _SOLID_DEPTHS, _SOLID_SHARE = 4, 0.4
 # Resampling blends a cut's last planes with the zeros. They then hold less than the next ones.
 _BLENDED_MM, _MOST_BLENDED, _WHOLE_PLANE = 3.0, 4, 0.8
 # A tilted cut is sought along lines this far apart, and next to none may have dose beyond it.
-_LINES_APART_MM, _FEWEST_LINES, _LINES_BEYOND, _TRIPLES = 12.0, 20, 0.005, 100
+_LINES_APART_MM, _FEWEST_LINES, _LINES_BEYOND = 12.0, 20, 0.005
+_TRIPLES = np.random.default_rng(0).random((64, 3))
 _DIRECTIONS = (("right", "left"), ("front", "back"), ("lower", "upper"))
 
 
@@ -38,7 +39,8 @@ def without_uncalculated(course: Course) -> Course:
     values, grid = course.dose.array, course.dose.grid
     peak = float(np.fmax.reduce(values, axis=None, initial=0))
     substantial = min(_SUBSTANTIAL_SHARE * peak, _SUBSTANTIAL_GY)
-    if (box := bounding_box(values > _TRACE * substantial)) is None:
+    dosed = values > _TRACE * substantial
+    if dosed.all() or (box := bounding_box(dosed)) is None:
         return course
     cuts = []
     for axis, step in itertools.product(range(3), (1, -1)):
@@ -86,7 +88,7 @@ def _tilted_cut(dose: Volume, axis: int, step: int, substantial: float) -> Array
     strides = np.maximum(np.rint(_LINES_APART_MM / dose.grid.spacing_mm).astype(int), 1)
     strides[axis] = 1
     thin = tuple(slice(None, None, stride) for stride in strides.tolist())
-    planes, grid = np.ascontiguousarray(_planes(dose.array[thin], axis, step)), dose.grid.crop(thin)
+    planes = _planes(dose.array[thin], axis, step)
     dosed = planes > _TRACE * substantial
     starts = dosed.argmax(axis=0)
     rows, columns = np.nonzero(starts)
@@ -103,7 +105,7 @@ def _tilted_cut(dose: Volume, axis: int, step: int, substantial: float) -> Array
     levels = np.rint(surface + 0.5).astype(int) + np.arange(len(planes))[:, None, None]
     upright = np.take_along_axis(planes, levels.clip(0, len(planes) - 1), axis=0)
     reach = int(len(planes) - np.median(depths[steep]))
-    if (blended := _cut_at(upright[:reach], grid, axis, substantial)) is None:
+    if (blended := _cut_at(upright[:reach], dose.grid.crop(thin), axis, substantial)) is None:
         return None
     whole = np.indices(np.delete(dose.grid.shape, axis).tolist())
     surface = np.tensordot(plane[:2] / np.delete(strides, axis), whole, 1) + plane[2]
@@ -114,7 +116,7 @@ def _flat_part(places: Array, depths: Array) -> Array | None:
     """The plane that most of a surface's points lie in, from those through random triples."""
     if len(depths) < _FEWEST_LINES:
         return None
-    triples = np.random.default_rng(0).integers(len(depths), size=(_TRIPLES, 3))
+    triples = (_TRIPLES * len(depths)).astype(int)
     triples = triples[np.abs(np.linalg.det(places[triples])) > 0.5]
     planes = np.linalg.solve(places[triples], depths[triples, None])[..., 0]
     if not len(planes):

@@ -13,6 +13,8 @@ from dosevox.io.read_options import ReadOptions, setting
 HIGHEST_GY = 250.0
 # Interpolation with splines leaves small negative values beside steep gradients.
 _RINGING_SHARE = 0.1
+# An implant in Gy exceeds the highest dose only in a few voxels, which fall off steeply.
+_SOURCES_CC, _SOURCES_SHARE = 2.0, 0.05
 
 
 def check_image_dose_options(path: Path, options: ReadOptions) -> None:
@@ -40,7 +42,7 @@ def read_image_dose(path: Path, options: ReadOptions) -> Volume:
             fix="Save the dose in Gy, with NaN where it is unknown.",
             file=path,
         )
-    if highest > HIGHEST_GY and options.dose_unit is None:
+    if highest > HIGHEST_GY and options.dose_unit is None and not _peaks_at_sources(dose):
         unit = setting("dose_unit", '"cGy"')
         raise DosevoxError(
             f"The dose reaches {highest:,.0f}, which looks like cGy.",
@@ -48,3 +50,8 @@ def read_image_dose(path: Path, options: ReadOptions) -> Volume:
             file=path,
         )
     return dose
+
+
+def _peaks_at_sources(dose: Volume) -> bool:
+    hot, warm = (np.count_nonzero(dose.array > gy) for gy in (HIGHEST_GY, HIGHEST_GY / 10))
+    return bool(hot * dose.grid.voxel_cc < _SOURCES_CC and hot < _SOURCES_SHARE * warm)

@@ -37,6 +37,8 @@ class Inventory:
         DICOM's PHYSICAL or EFFECTIVE; empty for an image file.
     course_fractions
         The delivered fractions of each course, or None where they are unknown.
+    planned_gy
+        The dose that the plans' beams state for all delivered fractions, as far as they do.
     identity
         One-way tokens. Two folders that share one hold the same scan ("scan:...") or the same
         name, birth date and record number ("person:...").
@@ -55,6 +57,7 @@ class Inventory:
     planning_system: str = ""
     dose_type: str = ""
     course_fractions: tuple[float | None, ...] = ()
+    planned_gy: float = 0.0
     identity: frozenset[str] = frozenset()
 
     @property
@@ -151,6 +154,7 @@ def _dose(source: PatientFolder) -> Facts:
             "planning_system": " + ".join(sorted(filter(None, map(str.strip, systems)))),
             "dose_type": " + ".join(sorted({header.code("DoseType") for header in doses} - {""})),
             "course_fractions": tuple(delivery.fractions for delivery in export.deliveries),
+            "planned_gy": sum(delivery.planned_gy for delivery in export.deliveries),
         }
         headers = doses + [one.plan.header for one in export.chosen if one.plan]
         for other in filter(None, map(export.own_series, export.deliveries)):

@@ -50,7 +50,8 @@ def judge_patients(
     whose own dose a model will use. For the ``kept`` patients, each is a note instead.
     """
     census = take_census(facts, ()) if census is None else census
-    doubts, warnings = list(dose_doubts(facts, census)), []
+    doubts = list(dose_doubts(facts, census))
+    warnings: list[Problem] = []
     doubted, used = {doubt.patient for doubt in doubts}, set(map(spelling_key, measured))
     swapped: dict[str, set[str]] = {}
     for problem, names in swapped_sides(census):

@@ -10,7 +10,7 @@ from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
 from dosevox.core.values import nearest
 from dosevox.registration.options import default_structures
-from dosevox.structures.names import is_body, is_organ
+from dosevox.structures.names import has_unlike_twin, is_body, is_organ
 from dosevox.study.cohort.cohort import Cohort
 from dosevox.study.cohort.design import try_tests
 from dosevox.study.review.blunders import table_blunders
@@ -154,6 +154,12 @@ def _setting_problems(cohort: Cohort) -> Iterator[Problem]:
         near = nearest(template, cohort.sources)
         fix = f"Name another patient, such as '{near}'." if near else "Name another patient."
         yield Problem(f"[registration] template_patient '{template}' {state}.", fix, file=file)
+    if any(source.mirrored for source in cohort.sources.values()):
+        analysis = cohort.study.analysis
+        used = [*(analysis.region or ()), *analysis.exclude_structures, *cohort.study.model.dvh]
+        for name in filter(has_unlike_twin, used):
+            cause = f"'{name}' is no mirror image of its twin, which mirroring would take for it."
+            yield Problem(cause, "Leave it out of the study, or do not mirror.", file=file)
     if cohort.study.model.wanted:
         from dosevox.ntcp.selection.named import steps_for
 
