@@ -50,8 +50,9 @@ class DoseSample:
 
     def best_fitting(self, residuals: Array) -> Array:
         """The dose that best explains the residuals: the voxels' mean, weighted by likelihood."""
-        z = residuals @ self.columns / residuals.std()
-        dose = self.columns @ (np.sign(z) * np.exp((z * z - (z * z).max()) / 2))
+        # Not matrix products: an interaction's residuals would depend on BLAS's threads.
+        z = np.einsum("p,pv->v", residuals / residuals.std(), self.columns)
+        dose = np.einsum("pv,v->p", self.columns, np.sign(z) * np.exp((z * z - (z * z).max()) / 2))
         return dose / dose.std()
 
     def p_of_tie(self, values: Array) -> float:
