@@ -163,6 +163,15 @@ def claims(design, pool, mask, **keywords):
     return found.mean(), np.mean(found & [not test.safeguards.wider_doses for test in tests])
 
 
+def false_discoveries(pool, mask, *, cohorts, patients=100, events=10):
+    """The share of null cohorts with few events in which "fdr" marks a voxel."""
+    rng, outcome = np.random.default_rng(0), np.arange(patients) < events
+    keywords = {"mask": mask, "methods": "fdr", "permutations": 999, "n_jobs": 1}
+    draws = (pool[rng.choice(len(pool), patients, replace=False)] for _ in range(cohorts))
+    tests = (dv.permutation_test(doses, outcome, **keywords) for doses in draws)
+    return np.mean([test["fdr"].global_p <= 0.05 for test in tests])
+
+
 def coarse(doses, mask, voxels):
     """About this many of the voxels that every patient covers, on a coarser grid."""
     whole = np.zeros_like(mask)
@@ -214,6 +223,8 @@ def main():
         found, more = claims(design, pool, mask, patients=patients, **keywords)
         rows.append({"Design": title, "A region": f"{found:.1%}", "Said: more dose": f"{more:.1%}"})
     print_table(rows)
+    share = false_discoveries(pool, mask, patients=patients, **null)
+    print(f"With 10 events and no effect, fdr marks a voxel in {share:.1%} of cohorts.")
 
 
 if __name__ == "__main__":

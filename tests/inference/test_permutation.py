@@ -25,22 +25,32 @@ SIGNS = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}
 
 
 @pytest.mark.parametrize("alternative", SIGNS)
-def test_t_and_uncorrected_and_fdr_match_scipy(alternative):
+def test_t_and_uncorrected_match_scipy(alternative):
     doses, mask, y = smooth_cohort()
     doses[y == 1, :200] *= 2
-    test = dv.permutation_test(
-        doses, y, mask=mask, methods=["uncorrected", "fdr"], alternative=alternative
-    )
+    test = dv.permutation_test(doses, y, mask=mask, methods="uncorrected", alternative=alternative)
     expected = stats.ttest_ind(
         *(doses[y == k].astype(float) for k in (1, 0)), alternative=alternative
     )
     np.testing.assert_allclose(test.t[mask], expected.statistic, atol=2e-5)
     np.testing.assert_allclose(test["uncorrected"].p[mask], expected.pvalue, rtol=1e-4)
-    adjusted = stats.false_discovery_control(expected.pvalue)
-    np.testing.assert_allclose(test["fdr"].p[mask], adjusted, rtol=1e-4)
-    assert test["fdr"].global_p == pytest.approx(adjusted.min(), rel=1e-4)
     assert np.isnan(test.t[~mask]).all()
     assert test["uncorrected"].global_p is None
+
+
+@pytest.mark.parametrize("alternative", SIGNS)
+def test_fdr_adjusts_each_voxels_permutation_p(alternative):
+    doses, mask, y = smooth_cohort()
+    doses[y == 1, :200] *= 2
+    rows = shuffled_rows(len(y), 199)
+    test = dv.permutation_test(
+        doses, y, mask=mask, methods="fdr", alternative=alternative, permutations=rows
+    )
+    t = np.array([plain_t(doses, row, np.ones((len(y), 1))) for row in (y, *y[rows])])
+    sizes = np.max([sign * t for sign in SIGNS[alternative]], axis=0)
+    adjusted = stats.false_discovery_control((sizes >= sizes[0] - 1e-9).mean(axis=0))
+    np.testing.assert_allclose(test["fdr"].p[mask], adjusted, rtol=0.01)
+    assert test["fdr"].global_p == pytest.approx(adjusted.min())
 
 
 def test_continuous_t_with_covariates_and_strata_matches_statsmodels():

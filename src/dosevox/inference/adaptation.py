@@ -19,6 +19,8 @@ _FEWEST_PATIENTS = 20  # Fewer show too little, and keep their exact test.
 _PATIENTS_PER_TERM = 6
 # By the number of knots: the p below which a covariate gets that spline.
 _SPLINE_LEVELS = {3: 0.02, 4: 0.005, 5: 0.005}
+# Above this p the outcome is too straight for a bend to confound, and a spline only costs power.
+_STRAIGHT_OUTCOME = 0.3
 # A false alarm only brings sign flips, which cost about two points of power.
 _SPREAD_LEVEL, _SPREAD_Z = 0.025, 1.96
 # Wider doses must show both before and after dose's own effect is fitted, each at this z.
@@ -95,6 +97,8 @@ def _p_of_bend(curves: Array, given: Adjustment, residuals: Array, sample: DoseS
         return 1.0
     bend = directions[:, 0]
     of_outcome = max(chdtrc(1, (bend @ residuals) ** 2 / residuals.var()), 1e-300)
+    if of_outcome > _STRAIGHT_OUTCOME:
+        return 1.0
     return float(chdtrc(4, -2 * np.log(of_outcome * sample.p_of_tie(bend))))
 
 

@@ -11,6 +11,7 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
 from dosevox.inference.neighbourhood import Neighbourhood
+from dosevox.inference.null import exceedances
 from dosevox.inference.observed import Observed
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles
@@ -148,14 +149,24 @@ class _NotRunError(DosevoxError, KeyError):
 
 
 def conclude(
-    prepared: Prepared, shuffles: Shuffles, options: InferenceOptions, null: Mapping[str, Array]
+    prepared: Prepared,
+    shuffles: Shuffles,
+    options: InferenceOptions,
+    null: Mapping[str, Array],
+    *,
+    n_jobs: int | None = 1,
 ) -> PermutationTest:
-    """Finish a test, given the null maxima of all its permutations."""
+    """Finish a test, given the null maxima of all its permutations.
+
+    The false discovery rate needs each voxel's own p, and so makes the permutations once more.
+    """
     seen = Observed(prepared, options)
     methods = {
         name: _against_maxima(seen, name, np.asarray(null[name], float), shuffles)
         if METHODS[name].permuted
-        else _voxel_by_voxel(seen, fdr=METHODS[name].controls is not None)
+        else _false_discoveries(seen, shuffles, n_jobs)
+        if METHODS[name].controls
+        else _voxel_by_voxel(seen, seen.uncorrected_p)
         for name in options.methods
     }
     return PermutationTest(
@@ -205,19 +216,25 @@ def _against_maxima(seen: Observed, name: str, null: Array, shuffles: Shuffles) 
     return MethodResult(*maps, float(sizes.max()), global_p, interval, threshold, null)
 
 
-def _voxel_by_voxel(seen: Observed, *, fdr: bool) -> MethodResult:
-    t, p = seen.t, seen.uncorrected_p
-    if fdr:
-        order = np.argsort(p)[::-1]
-        p = np.empty_like(p)
-        steps = seen.uncorrected_p[order] * len(p) / np.arange(len(p), 0, -1)
-        p[order] = np.minimum.accumulate(steps)
-    sizes = seen.oriented(t)
+def _false_discoveries(seen: Observed, shuffles: Shuffles, n_jobs: int | None) -> MethodResult:
+    """Benjamini and Hochberg's method. With few events, t's own p would be too small."""
+    own = 0 if shuffles.enumerated else 1
+    reached = exceedances(seen.prepared, shuffles, seen.options, n_jobs=n_jobs)
+    counts = np.maximum(reached + own, 1)
+    # There are few distinct p-values, so they are tallied and not sorted.
+    ranks = np.maximum(np.cumsum(np.bincount(counts)), 1)
+    steps = np.arange(len(ranks)) * len(counts) / ((shuffles.count + own) * ranks)
+    p = np.minimum.accumulate(steps[::-1])[::-1][counts]
+    return _voxel_by_voxel(seen, p, float(p.min()))
+
+
+def _voxel_by_voxel(seen: Observed, p: Array, global_p: float | None = None) -> MethodResult:
+    sizes = seen.oriented(seen.t)
     passed = sizes[p <= seen.options.alpha]
     return MethodResult(
-        *_maps(seen, t, p),
+        *_maps(seen, seen.t, p),
         observed_max=float(sizes.max()),
-        global_p=float(p.min()) if fdr else None,
+        global_p=global_p,
         threshold=float(passed.min()) if passed.size else None,
     )
 

@@ -36,7 +36,7 @@ def significant_regions(
         if others := [method for method in left if method not in null]:
             null |= null_maxima(prepared, shuffles, replace(options, methods=others), n_jobs=n_jobs)
         for method, found in conclude(
-            prepared, shuffles, replace(options, methods=left), null
+            prepared, shuffles, replace(options, methods=left), null, n_jobs=n_jobs
         ).items():
             regions[method] = found.region if max(options.signs) > 0 else found.region_less
     return regions

@@ -142,4 +142,4 @@ def permutation_test(
         n_jobs=n_jobs,
     )
     null = null_maxima(prepared, shuffles, options, n_jobs=n_jobs)
-    return conclude(prepared, shuffles, options, null)
+    return conclude(prepared, shuffles, options, null, n_jobs=n_jobs)
