@@ -52,7 +52,7 @@ def test_every_kind_gets_limits_calibration_and_a_gain(kind):
     truth = rank_score(outcome, x)
     for lower, upper in (found.auc_validated_ci, found.auc_within_centre_ci):
         assert 0.5 < lower < truth < upper < lower + 0.15
-    assert idle.auc_validated_ci[0] < 0.5
+    assert idle.auc_validated_ci[1] < found.auc_validated_ci[0]
     assert found.calibration_slope_validated == pytest.approx(1, abs=0.1)
     assert idle.brier_validated == pytest.approx(
         {"continuous": 1, "ordinal": 0.21}.get(kind, 0.24), abs=0.03
