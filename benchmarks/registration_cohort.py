@@ -13,9 +13,11 @@ from threadpoolctl import threadpool_limits
 import dosevox as dv
 from dosevox.core.parallel import thread_map
 from dosevox.registration.options import RegistrationOptions
-from dosevox.registration.pairwise import register_patient
-from dosevox.registration.prepare.survey import rank_templates, survey
+from dosevox.registration.pairwise import STARTS
+from dosevox.registration.prepare.anatomy import anatomy_of
+from dosevox.registration.prepare.survey import rank_templates, survey_patient
 from dosevox.registration.prepare.template import prepare_template
+from dosevox.registration.quality.contours import register_checked
 from dosevox.registration.quality.gate import fit_gate
 from dosevox.registration.quality.scores import score_registration
 
@@ -25,7 +27,9 @@ ORGANS = (*OPTIONS.structures, "Mandible")
 
 def score_cohort(template, patients, n_jobs=1):
     def work(patient):
-        return score_registration(template, patient, register_patient(template, patient))
+        return score_registration(
+            register_checked(template, anatomy_of(patient, template.options), STARTS[0])
+        )
 
     return list(thread_map(work, patients, n_jobs=n_jobs))
 
@@ -115,7 +119,7 @@ def main():
     large = list(sizes())  # Before this process grows, since a child starts from its parent's peak.
     folders = sorted((public_data() / "head_neck" / "patients").iterdir())
     patients = {folder.name: replace(dv.read_patient(folder), dose=None) for folder in folders}
-    ranked = rank_templates({name: survey(own, OPTIONS) for name, own in patients.items()})
+    ranked = rank_templates({name: survey_patient(own, OPTIONS) for name, own in patients.items()})
     runs = [("guided", name, OPTIONS) for name in ranked[: arguments.templates]]
     runs.append(("intensities only", ranked[0], replace(OPTIONS, guide=False)))
     if arguments.elastix:

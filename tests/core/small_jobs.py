@@ -49,7 +49,8 @@ def registration():
     yield contrast.local_contrast(100 * image)
     yield scans.reduced(dv.Volume(image, GRID), 4.0).array
     forces, tuning = np.zeros((4, 3, 3, 3), np.float32), np.array([2, 0.1, 0.3, 1, 0], np.float32)
-    demons.add_forces(image, image.T.copy(), (0, 0, 0), tuning, field, 0, 3, forces)
+    box = np.array([[0, 0, 0], [3, 3, 3]])
+    demons.add_forces(image, image.T.copy(), box[0], tuning, field, box, forces)
     step = np.zeros_like(field)
     demons.advance(field.copy(), step, forces, tuning[:3].copy())
     yield step

@@ -7,6 +7,10 @@ import numpy as np
 from dosevox.clinical.patient import Patient
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
+from dosevox.registration.pairwise import STARTS
+from dosevox.registration.prepare.anatomy import anatomy_of
+from dosevox.registration.quality.contours import register_checked
+from dosevox.registration.quality.scores import score_registration
 from dosevox.structures.structure import Structure
 
 ORGANS = ("bladder", "prostate", "rectum")
@@ -98,3 +102,16 @@ def flipped(patient, axis):
 
 def only(patient, *names):
     return replace(patient, structures={name: patient.structures[name] for name in names})
+
+
+def misplaced(patient, name, shift_mm):
+    """The patient with one mask moved, and all else left as it is."""
+    voxels = patient.structures[name].voxels
+    grid = Grid(voxels.grid.shape, Grid.aligned((1, 1, 1), 1, shift_mm).affine @ voxels.grid.affine)
+    moved = Structure.from_mask(Volume(voxels.array, grid), name=name)
+    return replace(patient, structures={**patient.structures, name: moved})
+
+
+def scored(template, patient, start=STARTS[0], **options):
+    anatomy = anatomy_of(patient, template.options)
+    return score_registration(register_checked(template, anatomy, start), **options)

@@ -1,5 +1,6 @@
 import pickle
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -121,3 +122,25 @@ def test_arrays_and_pickles_give_the_same_map(deformation, patient):
         expected = own.warp(patient.dose).array
         for copy in (dv.Deformation.from_arrays(own.to_arrays()), pickle.loads(pickle.dumps(own))):
             np.testing.assert_array_equal(copy.warp(patient.dose).array, expected)
+
+
+@pytest.mark.parametrize(
+    ("value", "intent", "cause"), [(np.nan, "", "no numbers"), (1, "NREG_TRANS", "NiftyReg")]
+)
+def test_a_nifti_field_that_itk_would_misread_is_refused(tmp_path, value, intent, cause):
+    vectors = np.ones((4, 5, 6, 1, 3), np.float32)
+    vectors[1, 2, 3] = value
+    image = nibabel.Nifti1Image(vectors, np.eye(4))
+    image.header.set_intent("vector", name=intent)
+    image.to_filename(tmp_path / "field.nii.gz")
+    with pytest.raises(dv.DosevoxError, match=cause):
+        dv.load_deformation(tmp_path / "field.nii.gz")
+
+
+@pytest.mark.parametrize("spacing_mm", [(7, 9, 5), (-7, 9, -5)])
+def test_a_grid_is_mapped_as_its_points_are_also_beyond_the_field(deformation, spacing_mm):
+    grid = dv.Grid.aligned((60, 45, 70), spacing_mm, -200 * np.sign(spacing_mm))
+    points = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
+    expected = deformation.transform_points(points)
+    np.testing.assert_allclose(deformation.map_grid(grid), expected, atol=1e-4)
+    np.testing.assert_allclose(deformation.inverse().transform_points(expected), points, atol=0.02)

@@ -5,15 +5,16 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import dosevox as dv
 from dosevox import DosevoxError, Volume
-from dosevox.registration.pairwise import STARTS, register_patient
+from dosevox.registration.options import RegistrationOptions
+from dosevox.registration.pairwise import STARTS
+from dosevox.registration.prepare.anatomy import anatomy_of
+from dosevox.registration.prepare.template import prepare_template
+from dosevox.registration.quality.contours import register_checked
 from dosevox.registration.quality.gate import Gate, fit_gate
 from dosevox.registration.quality.scores import score_registration
-from tests.registration.phantoms import GRID, flipped, only, with_ct
-
-
-def scored(template, patient, start=STARTS[0]):
-    return score_registration(template, patient, register_patient(template, patient, start=start))
+from tests.registration.phantoms import GRID, errors_mm, flipped, misplaced, only, scored, with_ct
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +74,56 @@ def test_the_gate_survives_json(good):
     assert Gate.from_json(json.loads(json.dumps(gate.to_json(), allow_nan=False))) == gate
     with pytest.raises(DosevoxError, match="another version"):
         Gate.from_json({"format": 99})
+
+
+@pytest.mark.parametrize(
+    ("name", "shift_mm"),
+    [("prostate", (30, 0, 0)), ("bladder", (0, 0, 40)), ("rectum", (30, 0, 0))],
+)
+def test_a_misplaced_guide_drags_nothing_and_is_named(
+    template, patient, truth, good, name, shift_mm
+):
+    anatomy = anatomy_of(misplaced(patient, name, shift_mm), template.options)
+    found = register_checked(template, anatomy, STARTS[0])
+    assert found.misplaced == (name,)
+    assert errors_mm(found.deformation, truth).mean() < 1.5
+    scores, gate = score_registration(found), fit_gate(good)
+    assert not gate.failures(scores)
+    assert not scores["structures"][name]["guided"]
+    assert scores["structures"][name]["offset_mm"] == pytest.approx(max(shift_mm), abs=5)
+    (remark,) = gate.remarks(scores)
+    assert name in remark
+
+
+def test_a_fuller_organ_is_not_misplaced(template, patient):
+    mask = patient.structures["bladder"].mask(GRID)
+    taller = np.any([np.roll(mask, slices, axis=2) for slices in range(9)], axis=0)
+    structures = {**patient.structures, "bladder": dv.Structure.from_mask(Volume(taller, GRID))}
+    assert scored(template, replace(patient, structures=structures))["misplaced"] == []
+
+
+def test_one_other_organ_does_not_hide_in_the_mean(template, patient, good):
+    gate = fit_gate(good)
+    assert not any(map(gate.misplaced, good))
+    scores = scored(template, misplaced(patient, "femur_left", (0, 30, 0)))
+    assert (gate.misplaced(scores), gate.failures(scores)) == (["femur_left"], [])
+    # The same overlap where the CTs disagree too is the registration's fault.
+    scores["structures"]["femur_left"]["similarity_near"] -= 0.2
+    assert gate.misplaced(scores) == []
+    assert "the Dice of femur_left" in " ".join(gate.failures(scores))
+
+
+def test_a_flipped_chest_is_caught_from_its_ct_unless_it_is_meant():
+    def with_one_mask(patient):
+        grid, own = patient.ct.grid, patient.structures
+        lungs = Volume(own["lung_left"].mask(grid) | own["lung_right"].mask(grid), grid)
+        return replace(patient, dose=None, structures={"lungs": dv.Structure.from_mask(lungs)})
+
+    cohort = dv.thorax_cohort(20, spacing_mm=6)
+    first, other = (with_one_mask(cohort.patient(id)) for id in cohort.ids[:2])
+    template = prepare_template(first, RegistrationOptions(("lungs",), spacing_mm=6))
+    failures, image = fit_gate([]).failures, dv.mirror_patient(other)
+    assert failures(scored(template, other)) == []
+    assert "flipped left to right" in " ".join(failures(scored(template, image)))
+    assert failures(scored(template, image, mirrored=True)) == []
+    assert failures(scored(template, other, mirrored=True))

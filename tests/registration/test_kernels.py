@@ -15,7 +15,7 @@ from dosevox.registration.kernels import mapping
 from dosevox.registration.kernels.jacobians import determinants, unfold
 from dosevox.registration.kernels.pyramid import blur
 from dosevox.registration.prepare import contrast
-from dosevox.registration.prepare.levels import blank_faces
+from dosevox.registration.prepare.levels import blank_faces, known_slabs
 from dosevox.registration.prepare.scans import reduced
 
 shapes = st.tuples(*[st.integers(2, 9)] * 3)
@@ -99,7 +99,8 @@ def test_forces_match_the_demons_formula_however_they_are_split(along_z):
     expected[:, *box] = list(map(block_sums, parts))
     tuning, found = np.array([2, 0.1, 0.3, along_z, 0], np.float32), np.zeros_like(expected, "f4")
     for first, last in ((0, 1), (1, 4), (4, 6)):
-        flow.add_forces(fixed, moving, (2, 1, 2), tuning, field, first, last, found)
+        slab = np.array([[first, 0, 0], [last, 10, 9]])
+        flow.add_forces(fixed, moving, np.array([2, 1, 2]), tuning, field, slab, found)
     np.testing.assert_allclose(found, expected, atol=5e-3)
 
 
@@ -171,3 +172,29 @@ def test_displace_fades_beyond_the_grid_and_can_be_undone(seed):
     )
     mapping.undo_displace(field, 20.0, moved)
     np.testing.assert_allclose(moved, points, atol=0.02)
+
+
+def test_a_force_fades_by_the_move_along_it():
+    forces, velocity, start = (
+        noise(4, 4, 5, 6),
+        noise(3, 4, 5, 6, seed=1),
+        noise(3, 4, 5, 6, seed=2),
+    )
+    direction = forces[:3] / np.linalg.norm(forces[:3], axis=0)
+    along = (direction * (velocity - start)).sum(axis=0)
+    expected = [*(forces[:3] - 1.5 * forces[3] * along * direction), forces[3]]
+    found = flow.remaining(forces, velocity, start, np.float32(1.5))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_slabs_leave_out_no_force():
+    fixed, moving = np.full((60, 20, 18), np.nan, np.float32), noise(60, 20, 18)
+    fixed[3:25, 4:11, 5:16], fixed[25:40, 7:19, 1:8] = noise(22, 7, 11), noise(15, 12, 7)
+    field, tuning = 0.4 * noise(3, 30, 10, 9), np.array([2, 0.1, 0.3, 1, 0], np.float32)
+    whole, parts = np.zeros((2, 4, 30, 10, 9), np.float32)
+    box = np.array([[0, 0, 0], [30, 10, 9]])
+    flow.add_forces(fixed, moving, box[0], tuning, field, box, whole)
+    for slab in known_slabs(fixed):
+        flow.add_forces(fixed, moving, box[0], tuning, field, slab, parts)
+    assert whole.any()
+    np.testing.assert_allclose(parts, whole, atol=1e-4)

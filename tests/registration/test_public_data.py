@@ -9,12 +9,11 @@ import pytest
 import dosevox as dv
 from dosevox.core.parallel import thread_map
 from dosevox.registration.options import RegistrationOptions
-from dosevox.registration.pairwise import STARTS, register_patient
-from dosevox.registration.prepare.survey import rank_templates, survey
+from dosevox.registration.pairwise import STARTS
+from dosevox.registration.prepare.survey import rank_templates, survey_patient
 from dosevox.registration.prepare.template import prepare_template
 from dosevox.registration.quality.gate import fit_gate
-from dosevox.registration.quality.scores import score_registration
-from tests.registration.phantoms import flipped
+from tests.registration.phantoms import flipped, misplaced, scored
 
 pytestmark = pytest.mark.slow
 
@@ -27,10 +26,6 @@ def read_all(folder):
         for p in sorted(folder.iterdir())
         if p.is_dir()
     }
-
-
-def scored(template, patient, start=STARTS[0]):
-    return score_registration(template, patient, register_patient(template, patient, start=start))
 
 
 def dice(scores, name):
@@ -50,7 +45,10 @@ def chests(public_data):
 def heads(public_data):
     """The template first."""
     found = read_all(public_data / "head_neck" / "patients")
-    return [found[name] for name in rank_templates({n: survey(p, HEAD) for n, p in found.items()})]
+    return [
+        found[name]
+        for name in rank_templates({n: survey_patient(p, HEAD) for n, p in found.items()})
+    ]
 
 
 def test_head_and_neck_guided_and_gated(heads, chests):
@@ -88,3 +86,16 @@ def test_lungs(chests, guide, floor):
     assert not any(map(gate.failures, scores))
     for axis in (1, 2):
         assert gate.failures(scored(template, flipped_along(chests[1], axis)))
+    assert "left to right" in " ".join(gate.failures(scored(template, flipped_along(chests[1], 0))))
+    assert scored(template, misplaced(chests[1], "lungs", (0, 30, 0)))["misplaced"] == ["lungs"]
+
+
+def test_a_guiding_cord_leaves_the_mandible_in_view(public_data):
+    folder = public_data / "head_neck" / "patients"
+    options = RegistrationOptions((*HEAD.structures, "SpinalCord"))
+    template = prepare_template(dv.read_patient(folder / "pt_201"), options)
+    patient = dv.read_patient(folder / "pt_88")
+    assert dice(scored(template, patient), "Mandible") > 0.7
+    scores = scored(template, misplaced(patient, "LeftParotid", (0, 40, 0)))
+    assert scores["misplaced"] == ["LeftParotid"]
+    assert dice(scores, "Mandible") > 0.7

@@ -7,6 +7,8 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from dosevox import Deformation
+from dosevox.registration.prepare.anatomy import anatomy_of
+from dosevox.registration.quality.comparison import Comparison
 from dosevox.registration.quality.overlays import outline_centre, outline_rows, registered_cts
 from dosevox.registration.quality.scores import (
     compare_masks,
@@ -16,6 +18,10 @@ from dosevox.registration.quality.scores import (
 )
 from dosevox.registration.quality.summary import auto_fwhm_mm, summarise_scores
 from tests.registration.phantoms import ELLIPSOIDS, GRID, pelvis, with_ct
+
+
+def compared(template, patient, deformation):
+    return Comparison(template, anatomy_of(patient, template.options), deformation)
 
 
 def shifted(mm):
@@ -43,27 +49,29 @@ def test_mask_scores_match_brute_force(seed):
 def test_scores_and_dose_overlap_of_a_known_shift(template, standard):
     mask = standard.structures["prostate"].mask(GRID)
     moved, dose = (np.roll(array, -3, axis=0) for array in (mask, standard.dose.array))
-    scores = score_registration(template, standard, shifted([9, 0, 0]))
+    scores = score_registration(compared(template, standard, shifted([9, 0, 0])))
     assert scores["structures"]["prostate"]["dice_after"] == pytest.approx(
         np.sum(mask & moved) / mask.sum()
     )
-    overlap = dose_overlaps(template, standard, shifted([9, 0, 0]))["prostate"][
-        "dose_overlap_after"
-    ]
+    overlap = dose_overlaps(compared(template, standard, shifted([9, 0, 0])), standard.dose)[
+        "prostate"
+    ]["dose_overlap_after"]
     assert overlap == pytest.approx(dose[mask & moved].sum() / dose[mask | moved].sum(), rel=1e-4)
     assert (scores["folded_share"], scores["log_jacobian_sd"]) == (0, 0)
 
 
 def test_open_ends_do_not_score(template):
-    scores = score_registration(template, pelvis(rectum_mm=(-40, 30)), shifted(0))
+    scores = score_registration(compared(template, pelvis(rectum_mm=(-40, 30)), shifted(0)))
     rectum = scores["structures"]["rectum"]
     assert (rectum["dice_after"], rectum["hd95_mm_after"]) == (1, 0)
 
 
 def test_registration_improves_every_score_and_guides_are_marked(template, patient, deformation):
-    scores = score_registration(template, patient, deformation)
+    scores = score_registration(compared(template, patient, deformation))
     json.dumps(scores, allow_nan=False)
-    table = pd.DataFrame(score_rows(scores, dose_overlaps(template, patient, deformation)))
+    table = pd.DataFrame(
+        score_rows(scores, dose_overlaps(compared(template, patient, deformation), patient.dose))
+    )
     assert set(table.structure[table.guided]) == {"bladder", "prostate", "rectum"}
     assert "sacrum" in set(table.structure[~table.guided])
     means = table.mean(numeric_only=True)
@@ -88,7 +96,9 @@ def test_registered_cts_are_unknown_in_the_padding(template, standard):
         ct[:, :, 50:] = -1024
         return ct
 
-    before, after = registered_cts(with_ct(standard, pad), shifted(0), GRID)
+    before, after = registered_cts(
+        anatomy_of(with_ct(standard, pad), template.options), shifted(0), GRID
+    )
     assert np.isnan([before[:, :, 50:], after[:, :, 50:]]).all()
     np.testing.assert_allclose(before[:, :, :49], standard.ct.array[:, :, :49], atol=0.5)
     np.testing.assert_allclose(after[:, :, :50], standard.ct.array[:, :, :50], atol=0.5)

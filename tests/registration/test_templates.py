@@ -8,13 +8,11 @@ from scipy import ndimage
 from dosevox import DosevoxError, Grid, Volume
 from dosevox.registration.average import AVERAGE_ROUNDS, average_patient, average_share
 from dosevox.registration.options import RegistrationOptions, default_structures
-from dosevox.registration.pairwise import register_patient
 from dosevox.registration.prepare.scans import body_mask
-from dosevox.registration.prepare.survey import rank_templates, survey
+from dosevox.registration.prepare.survey import rank_templates, survey_patient
 from dosevox.registration.prepare.template import prepare_template
 from dosevox.registration.quality.gate import fit_gate
-from dosevox.registration.quality.scores import score_registration
-from tests.registration.phantoms import only, pelvis, voxel_centres, with_ct
+from tests.registration.phantoms import only, pelvis, scored, voxel_centres, with_ct
 
 
 def test_default_structures_are_shared_organs():
@@ -36,12 +34,12 @@ def test_survey_sees_padding_and_missing_structures(standard, template):
         ct[:, :, 54:] = -1024
         return ct
 
-    whole = json.loads(json.dumps(survey(standard, template.options), allow_nan=False))
+    whole = json.loads(json.dumps(survey_patient(standard, template.options), allow_nan=False))
     assert (whole["truncated"], whole["missing"]) == (False, [])
     assert whole["volumes_cc"]["bladder"] == pytest.approx(
         4 / 3 * np.pi * 36 * 27 * 25e-3, rel=0.03
     )
-    cut = survey(only(with_ct(standard, pad), "bladder"), template.options)
+    cut = survey_patient(only(with_ct(standard, pad), "bladder"), template.options)
     assert (cut["truncated"], cut["missing"]) == (True, ["prostate", "rectum"])
 
 
@@ -84,6 +82,14 @@ def test_the_average_forgets_its_start_and_works_as_a_template(standard, templat
     assert cohort[0].structures["bladder"].volume_cc < 0.8 * expected
     assert average.structures["bladder"].volume_cc == pytest.approx(expected, rel=0.06)
     own = prepare_template(average, template.options)
-    scores = score_registration(own, patient, register_patient(own, patient))
+    scores = scored(own, patient)
     assert scores["structures"]["sacrum"]["dice_after"] > 0.85
     assert not fit_gate([]).failures(scores)
+
+
+def test_the_margin_sets_the_field(standard):
+    template = prepare_template(
+        standard, RegistrationOptions("prostate", spacing_mm=6, margin_mm=60)
+    )
+    points = template.grid.to_world(np.argwhere(template.field))
+    assert np.ptp(points[:, 0]) == pytest.approx(2 * (22 + 60), abs=9)

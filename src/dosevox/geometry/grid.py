@@ -27,7 +27,7 @@ class Grid:
         affine = np.array(self.affine, dtype=np.float64)
         if len(self.shape) != 3 or affine.shape != (4, 4):
             raise DosevoxError(f"A grid needs three axes and a 4x4 affine, not {self.shape}.")
-        if not np.isfinite(affine).all() or abs(np.linalg.det(affine[:3, :3])) < 1e-12:
+        if not np.isfinite(affine).all() or _cell_volume(affine) < 1e-12:
             raise DosevoxError(
                 "The image's geometry gives its voxels no volume.", fix="Export the image again."
             )
@@ -40,8 +40,8 @@ class Grid:
         cls, shape: tuple[int, ...], spacing_mm: ArrayLike, origin_mm: ArrayLike = 0.0
     ) -> "Grid":
         """A grid whose axes run to the patient's left, posterior and superior."""
-        affine = np.diag([*np.broadcast_to(spacing_mm, 3), 1.0])
-        affine[:3, 3] = origin_mm
+        affine = np.eye(4)
+        affine[range(3), range(3)], affine[:3, 3] = spacing_mm, origin_mm
         return cls(shape, affine)  # type: ignore[arg-type]
 
     @classmethod
@@ -54,7 +54,8 @@ class Grid:
 
     @property
     def spacing_mm(self) -> Array:
-        return np.linalg.norm(self.affine[:3, :3], axis=0)
+        axes = self.affine[:3, :3]
+        return np.sqrt((axes * axes).sum(axis=0))
 
     @property
     def voxel_cc(self) -> float:
@@ -81,10 +82,9 @@ class Grid:
     def crop(self, box: tuple[slice, ...]) -> "Grid":
         """The grid of ``array[box]``."""
         ranges = [range(*part.indices(size)) for part, size in zip(box, self.shape, strict=True)]
-        inner = Grid.aligned(
-            tuple(len(r) for r in ranges), [r.step for r in ranges], [r.start for r in ranges]
-        )
-        return Grid(inner.shape, self.affine @ inner.affine)
+        x, y, z = ranges
+        inner = [[x.step, 0, 0, x.start], [0, y.step, 0, y.start], [0, 0, z.step, z.start]]
+        return Grid((len(x), len(y), len(z)), self.affine @ [*inner, [0, 0, 0, 1]])
 
     def box_around(self, bounds_mm: ArrayLike, border_mm: float = 0.0) -> tuple[slice, ...] | None:
         """The voxels that an LPS box and a border around it may touch, or None if it misses."""
@@ -111,6 +111,12 @@ class Grid:
     def matches(self, other: "Grid") -> bool:
         """Whether both put the same voxels in the same places, as far as files can store."""
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-4)
+
+
+def _cell_volume(affine: Array) -> float:
+    """Grids are made by the thousand, and this is ten times as quick as NumPy's determinant."""
+    (a, b, c), (d, e, f), (g, h, i) = affine[:3, :3].tolist()
+    return float(abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)))
 
 
 def parallel_axes(frame: Array, other: Array, lengths: ArrayLike) -> Array | None:

@@ -133,9 +133,14 @@ class Deformation:
     def map_grid(self, grid: Grid, *, then: Array | None = None) -> Array:
         """`transform_points` of every voxel of a grid, followed by the affine map ``then``."""
         before, after = self._around_field()
-        points = np.empty((*grid.shape, 3))
-        mapping.grid_points(before @ grid.affine, points)
-        return self._finish(points, after if then is None else then @ after)
+        into, after = before @ grid.affine, after if then is None else then @ after
+        points, steps = np.empty((*grid.shape, 3)), into.diagonal()[:3].copy()
+        parallel = np.abs(into[:3, :3] - np.diag(steps)).max() < 1e-9
+        if parallel and self.fade < np.inf and not isinstance(self, _Inverse):
+            mapping.map_lattice(self.field, self.fade, steps, into[:3, 3].copy(), after, points)
+            return points
+        mapping.grid_points(into, points)
+        return self._finish(points, after)
 
     def source_bounds(self, bounds_mm: Array) -> Array:
         """A box of the template that holds every point which is sent into this box."""

@@ -10,7 +10,6 @@ from dosevox.structures.names import is_open_ended, is_organ, spelling_key
 
 Engine: TypeAlias = Literal["demons", "elastix"]
 
-FIELD_MARGIN_MM = 30.0
 # Voxels double in size from level to level for as long as they stay within this.
 COARSEST_MM = 12.0
 
@@ -31,6 +30,9 @@ class RegistrationOptions(Options):
         None,
         "Structures whose upper and lower ends are a contouring habit, and so neither guide nor "
         "score. By default rectum, oesophagus and cord.",
+    )
+    margin_mm: float = option(
+        30.0, "How far the field reaches beyond the structures.", least=0, most=500
     )
 
     def has_open_ends(self, name: str) -> bool:

@@ -6,10 +6,11 @@ from dosevox.clinical.patient import Patient
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.registration.options import RegistrationOptions
-from dosevox.registration.pairwise import register_patient
+from dosevox.registration.pairwise import STARTS, register_anatomy
+from dosevox.registration.prepare.anatomy import anatomy_of
 from dosevox.registration.prepare.scans import body_mask, read_scan
 from dosevox.registration.prepare.template import prepare_template
-from dosevox.registration.quality.plausibility import texture_scores
+from dosevox.registration.quality.comparison import Comparison
 from dosevox.structures.structure import Structure
 
 _OUTLINE_MM = 5.0
@@ -28,13 +29,13 @@ def carry_dose(
     """
     options = RegistrationOptions((_OUTLINE,), False, spacing_mm, open_ended=(_OUTLINE,))
     template = prepare_template(_with_outline(first_ct), options)
-    later = _with_outline(later_ct)
-    deformation = register_patient(template, later)
-    scores = texture_scores(template, read_scan(later, spacing_mm).ct, deformation)
-    if scores["similarity"] < _LEAST_SIMILARITY:
+    later = anatomy_of(_with_outline(later_ct), options)
+    deformation = register_anatomy(template, later, STARTS[0])
+    similarity = Comparison(template, later, deformation).similarity
+    if similarity < _LEAST_SIMILARITY:
         raise DosevoxError(
             "The later CT does not match the first: after registration their correlation is "
-            f"{scores['similarity']:.2f}, where one person's scans exceed {_LEAST_SIMILARITY}.",
+            f"{similarity:.2f}, where one person's scans exceed {_LEAST_SIMILARITY}.",
             fix="Check that both CTs show the same part of the same patient.",
         )
     grid = template.levels[0].grid

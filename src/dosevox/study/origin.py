@@ -32,6 +32,7 @@ def registered_origin(
     fwhm_source: str,
 ) -> Origin:
     registered = anatomy.registered
+    notes, remarks = run.review.notes, registered.remarks
     return Origin(
         listed=run.cohort.listed,
         failed={id: f"registration failed: {causes}" for id, causes in registered.failed.items()},
@@ -48,7 +49,7 @@ def registered_origin(
             "worst_outlines": worst_outlines(run, registered, fields),
         },
         notes=_notes(run, anatomy),
-        patient_notes=run.review.notes,
+        patient_notes={id: [*notes.get(id, ()), *remarks.get(id, ())] for id in {*notes, *remarks}},
         metrics=own_metrics(run, registered.passed, run.study.model.dvh),
         voxel_section=partial(model_section, study_section(run.study, anatomy, fwhm_mm)),
     )
@@ -85,6 +86,7 @@ def _summary(
         folded_share_max=max(
             registered.matches[id].scores["folded_share"] for id in registered.passed
         ),
+        misplaced=registered.misplaced,
         retried=registered.retried,
         failed=len(registered.failed),
         failure_outcome_p=None,  # Each outcome's analysis fills in these two.
@@ -94,6 +96,7 @@ def _summary(
 
 def _notes(run: Run, anatomy: CommonAnatomy) -> list[str]:
     notes = [str(warning) for warning in run.review.warnings]
+    notes += [f"{id}: {text}" for id, own in anatomy.registered.remarks.items() for text in own]
     if anatomy.registered.frame.summary["kept"]:
         notes.append(
             "The template of the earlier run was kept, although today's cohort would choose "
@@ -102,6 +105,7 @@ def _notes(run: Run, anatomy: CommonAnatomy) -> list[str]:
     if (beyond := np.mean(~anatomy.field[anatomy.region])) > _NOTABLE_SHARE:
         notes.append(
             f"{beyond:.0%} of the analysis region lies beyond the registration's field, where "
-            "patients are aligned less well. Add its structures to [registration]."
+            "patients are aligned less well. Add its structures to [registration], or raise "
+            "margin_mm there."
         )
     return notes

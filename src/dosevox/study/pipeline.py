@@ -18,7 +18,7 @@ from dosevox.study.anatomy.alignment import OutsideField
 from dosevox.study.anatomy.common import CommonAnatomy, common_anatomy
 from dosevox.study.anatomy.frame import prepared_template
 from dosevox.study.anatomy.matrix import build_matrix
-from dosevox.study.anatomy.registering import find_fields
+from dosevox.study.anatomy.registering import FaultyTemplate, find_fields
 from dosevox.study.anatomy.templates import choose_template, survey_patients
 from dosevox.study.cohort.design import try_tests
 from dosevox.study.cohort.measures import metrics_by_structure
@@ -39,8 +39,7 @@ def run_stages(
     try:
         fields, surveys = _check(run)
         outcomes = _measured_outcomes(run)
-        frame, other_templates = choose_template(run, surveys, anew=new_template)
-        anatomy = common_anatomy(run, frame, fields)
+        anatomy, other_templates = _register(run, surveys, fields, anew=new_template)
         fwhm_mm, fwhm_source = _smoothing(run, anatomy)
         matrix = build_matrix(anatomy, fwhm_mm, run.cache, run.workers)
         table = run.cohort.table.loc[list(matrix.ids)]
@@ -80,6 +79,25 @@ def _check(run: Run) -> tuple[Mapping[str, OutsideField] | None, dict[str, dict[
             import_extra("itk", extra="elastix")
     raise_problems(problems)
     return fields, surveys
+
+
+def _register(
+    run: Run,
+    surveys: dict[str, dict[str, Any]],
+    fields: Mapping[str, OutsideField] | None,
+    *,
+    anew: bool,
+) -> tuple[CommonAnatomy, tuple[str, ...]]:
+    """The cohort in one anatomy, and the next best templates. A faulty choice is made again."""
+    frame, others = choose_template(run, surveys, anew=anew)
+    try:
+        return common_anatomy(run, frame, fields), others
+    except FaultyTemplate:
+        chosen = frame.summary["kind"] == "median" and frame.summary["patient"]
+        if fields or not chosen or not others:
+            raise
+    frame, others = choose_template(run, surveys, faulty=[chosen])
+    return common_anatomy(run, frame, fields), others
 
 
 def _measured_outcomes(run: Run) -> dict[str, OutcomeRows]:

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from dosevox.geometry.volume import Volume
-from dosevox.registration.deformation import Deformation
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.search import find_regions, sought_region
 from dosevox.study.anatomy.alignment import DEFORMATIONS
 from dosevox.study.anatomy.common import CommonAnatomy, common_anatomy
 from dosevox.study.anatomy.matrix import build_matrix
+from dosevox.study.anatomy.packing import unpack_deformation
 from dosevox.study.anatomy.registering import TooManyFailed
 from dosevox.study.anatomy.templates import patient_frame
 from dosevox.study.context import Run
@@ -90,7 +90,7 @@ def _compare(
     other = Volume(found.region(method).astype(np.float32), anatomy.grid)
     if variant.template_id:
         key = main.registered.matches[variant.template_id].deformation_key
-        deformation = Deformation.from_arrays(run.cache.require(DEFORMATIONS, key).arrays)
+        deformation = unpack_deformation(run.cache.require(DEFORMATIONS, key).arrays)
         other = deformation.warp(other, grid=main.grid)
     carried = other.array >= 0.5
     return {

@@ -1,5 +1,7 @@
 """The affine map from template to patient: a start in closed form, and its refinement."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from dosevox.core.arrays import Array
@@ -8,7 +10,7 @@ from dosevox.registration.engines.moments import is_plausible, match_moments, pa
 from dosevox.registration.kernels.pyramid import block_grid
 from dosevox.registration.prepare.anatomy import Anatomy, carried
 from dosevox.registration.prepare.contrast import correlation, local_contrast
-from dosevox.registration.prepare.image_pairs import ct_term, forces, guide_terms, shared_organs
+from dosevox.registration.prepare.image_pairs import forces, image_terms, shared_organs
 from dosevox.registration.prepare.template import Template
 
 STARTS = ("masks", "centres", "slide", "masks_only")
@@ -19,15 +21,23 @@ _MOMENTUM = 0.75
 _LEAST_OVERLAP = 0.4
 
 
-def find_affine(template: Template, patient: Anatomy, start: str) -> Array:
-    """The 4x4 matrix from template to patient. It never mirrors, and never turns a patient over."""
-    anchored = _anchored(template, patient)
-    names = anchored or shared_organs(template, patient)
-    moments = [paired_moments(template.anatomy.organs[n], patient.organs[n]) for n in names]
+def find_affine(
+    template: Template, patient: Anatomy, start: str, ignored: Collection[str] = ()
+) -> Array:
+    """The 4x4 matrix from template to patient. It never mirrors, and never turns a patient over.
+
+    Organs that are ``ignored`` give a first guess if there are no others, and no more.
+    """
+    trusted = patient.without(ignored)
+    guess = trusted if shared_organs(template, trusted) else patient
+    anchored = _anchored(template, guess)
+    names = anchored or shared_organs(template, guess)
+    moments = [paired_moments(template.anatomy.organs[n], guess.organs[n]) for n in names]
     matrix = match_moments(moments, stretch=bool(anchored) and start.startswith("masks"))
     if start == "slide" or not anchored:
         matrix = _slide(template, patient, matrix)
-    return matrix if start == "masks_only" else _refine(template, patient, matrix, names)
+    guides = [name for name in names if name not in ignored]
+    return matrix if start == "masks_only" else _refine(template, patient, matrix, guides)
 
 
 def flipped_affines(template: Template, patient: Anatomy, matrix: Array) -> list[Array]:
@@ -84,10 +94,7 @@ def _slide(template: Template, patient: Anatomy, matrix: Array) -> Array:
 def _refine(template: Template, patient: Anatomy, matrix: Array, names: list[str]) -> Array:
     """Follow the affine part of the demons forces of masks and CT, at the coarsest level."""
     level = template.levels[-1]
-    terms = [
-        ct_term(level, patient, matrix),
-        *guide_terms(template, level, patient, matrix, names),
-    ]
+    terms = image_terms(template, level, patient, matrix, names)
     nodes = block_grid(level.grid, 2)
     basis = np.vstack([np.indices(nodes.shape).reshape(3, -1), np.ones(nodes.size)])
     change, step = np.zeros((3, 4)), np.zeros((3, 4))

@@ -15,7 +15,6 @@ from dosevox.core.extras import import_extra
 from dosevox.geometry.grid import Grid
 from dosevox.registration.kernels.jacobians import unfold
 from dosevox.registration.kernels.pyramid import block_grid, blur
-from dosevox.registration.options import FIELD_MARGIN_MM
 from dosevox.registration.prepare.anatomy import Anatomy
 from dosevox.registration.prepare.image_pairs import ct_term, guide_terms, shared_organs
 from dosevox.registration.prepare.template import Template
@@ -27,6 +26,7 @@ _BENDING_WEIGHT = 50.0
 _BENDING_SAMPLES = 400
 _GUIDE_WEIGHT = 1.0
 _BAND_MM = 5.0
+_GUIDE_REACH_MM = 30.0
 _LABELS = (1.0, -1.0, 2.0, -2.0)
 
 _SHARED: dict[str, Any] = {
@@ -67,23 +67,23 @@ class _Pair:
     weight: float
 
 
-def run_elastix(
-    template: Template, patient: Anatomy, matrix: Array, patient_id: str
-) -> tuple[Array, Array]:
+def run_elastix(template: Template, patient: Anatomy, matrix: Array) -> tuple[Array, Array]:
     """The improved affine, and the displacement that precedes it, as `run_demons` gives it."""
     itk = import_extra("itk", extra="elastix")
     level = template.levels[0]
     try:
         with _ONE_AT_A_TIME:
-            pairs = _ct_pair(template, patient, matrix), _mask_pair(template, patient, matrix)
+            makers = [_ct_pair, _mask_pair] if shared_organs(template, patient) else [_ct_pair]
+            pairs = [make(template, patient, matrix) for make in makers]
             matrix = matrix @ _as_matrix(_run(itk, pairs, _AFFINE))
-            guides = [_mask_pair(template, patient, matrix)] if template.options.guide else []
+            makers = makers if template.options.guide else [_ct_pair]
+            pairs = [make(template, patient, matrix) for make in makers]
             knots = {"FinalGridSpacingInPhysicalUnits": max(_KNOT_MM, 3 * level.grid.spacing_mm[0])}
-            splines = _run(itk, [_ct_pair(template, patient, matrix), *guides], _SPLINES | knots)
+            splines = _run(itk, pairs, _SPLINES | knots)
     except RuntimeError as error:
         raise DosevoxError(
             "elastix could not register this patient.",
-            patient=patient_id,
+            patient=patient.patient.id,
             fix="Check that the CT shows the same part of the body as the template's.",
         ) from error
     return matrix, unfold(_as_field(splines, block_grid(level.grid, 2)))
@@ -110,7 +110,7 @@ def _mask_pair(template: Template, patient: Anatomy, matrix: Array) -> _Pair:
         near[box] |= known & (spread > 0.05) & (spread < 0.95)
         beyond[box] |= ~known & (spread > 0.02)
     labels[0, ~near | beyond] = np.nan
-    box = level.grid.box_around(template.anatomy.bounds_mm, FIELD_MARGIN_MM) or ()
+    box = level.grid.box_around(template.anatomy.bounds_mm, _GUIDE_REACH_MM) or ()
     return _Pair(labels[0][box], labels[1][box], level.grid.crop(box), _GUIDE_WEIGHT)
 
 

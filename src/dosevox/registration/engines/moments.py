@@ -6,7 +6,6 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.registration.prepare.anatomy import Organ
-from dosevox.registration.prepare.scans import reduced
 
 # Along a direction in which the organs spread less than this, they say little about the affine.
 _PRIOR_MM = 20.0
@@ -70,13 +69,9 @@ def is_plausible(linear: Array) -> bool:
 
 
 def _moments(organ: Organ, bottom_mm: float, top_mm: float) -> Moments:
-    size_mm = float(np.ptp(organ.bounds_mm, axis=0).min())
-    shares = reduced(organ.shares, min(size_mm / 8, 8.0))
-    filled = np.nonzero(shares.array > 0)
-    points = shares.grid.to_world(np.transpose(filled))
-    voxel_mm = shares.grid.spacing_mm.mean()
+    points, shares, voxel_mm = organ.cloud
     kept = (points[:, 2] > bottom_mm - voxel_mm / 2) & (points[:, 2] < top_mm + voxel_mm / 2)
-    weights = shares.array[filled] * (kept + 1e-9)
+    weights = shares * (kept + 1e-9)
     centre = np.average(points, axis=0, weights=weights)
     offsets = points - centre
     covariance = np.einsum("n,na,nb->ab", weights / weights.sum(), offsets, offsets)

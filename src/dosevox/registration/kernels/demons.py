@@ -90,15 +90,6 @@ def _double(stack: Array, out: Array) -> None:
             _double_plane(stack[c], i, zero, zero, 2 * nz, rows, line, out[c, i])
 
 
-@kernel()
-def _plane_indices(ny: int, nz: int) -> Array:
-    indices = np.empty((2, ny * nz), np.float32)
-    for j in range(ny):
-        for k in range(nz):
-            indices[0, j * nz + k], indices[1, j * nz + k] = j, k
-    return indices
-
-
 @kernel(fastmath=REORDER)
 def _locate(
     shifts: Array,
@@ -166,10 +157,14 @@ def _gather(
 
 
 @kernel()
-def _scratch(size: int) -> tuple[Array, Array, Array]:
-    """A plane's shifts and cells, and the pairs of one run."""
-    pairs = np.empty((4, 2 * _RUN + 16), np.float32)
-    return np.empty((3, size), np.float32), np.empty(size, np.uint32), pairs
+def _scratch(ny: int, nz: int, top: int, left: int) -> tuple[Array, Array, Array, Array]:
+    """Room for a plane's shifts and cells and for the pairs of one run, and the plane's indices."""
+    size = ny * nz
+    indices, pairs = np.empty((2, size), np.float32), np.empty((4, 2 * _RUN + 16), np.float32)
+    for j in range(ny):
+        for k in range(nz):
+            indices[0, j * nz + k], indices[1, j * nz + k] = top + j, left + k
+    return np.empty((3, size), np.float32), np.empty(size, np.uint32), pairs, indices
 
 
 @kernel(fastmath=REORDER)
@@ -178,8 +173,7 @@ def _compose(outer: Array, inner: Array, out: Array) -> None:
     size = ny * nz
     images = outer.reshape(3, nx * size)
     planes, results = inner.reshape(3, nx, size), out.reshape(3, nx, size)
-    indices = _plane_indices(ny, nz)
-    shifts, cells, pairs = _scratch(size)
+    shifts, cells, pairs, indices = _scratch(ny, nz, np.int64(0), np.int64(0))
     for i in range(nx):
         for axis in range(3):
             for n in range(size):
@@ -196,9 +190,8 @@ def _compose(outer: Array, inner: Array, out: Array) -> None:
 def _reslice(image: Array, shift: Array, beyond: np.float32, out: Array) -> None:
     nx, ny, nz = out.shape
     size = ny * nz
-    indices = _plane_indices(ny, nz)
+    shifts, cells, pairs, indices = _scratch(ny, nz, np.int64(0), np.int64(0))
     js, ks, planes = indices[0], indices[1], out.reshape(nx, size)
-    shifts, cells, pairs = _scratch(size)
     for i in range(nx):
         for axis in range(3):
             start = shift[axis, 0] * np.float32(i) + shift[axis, 3]
@@ -214,7 +207,7 @@ def _plane_forces(fixed: Array, warped: Array, i: int, nz: int, tuning: Array, s
     """Add one plane's demons forces, and their weights, to ``sums``. NaN contributes nothing."""
     weight, noise, damping, along_z = tuning[0], tuning[1], tuning[2], tuning[3]
     zero, quarter = np.float32(0), np.float32(0.25)
-    f0, f1, f2 = fixed[i - 1], fixed[i], fixed[i + 1]
+    f0, f1, f2 = fixed[(i - 1) % 3], fixed[i % 3], fixed[(i + 1) % 3]
     m0, m1, m2 = warped[(i - 1) % 3], warped[i % 3], warped[(i + 1) % 3]
     xs, ys, zs, hs = sums[0], sums[1], sums[2], sums[3]
     one, row = np.uintp(1), np.uintp(nz)
@@ -237,36 +230,33 @@ def _plane_forces(fixed: Array, warped: Array, i: int, nz: int, tuning: Array, s
 
 @kernel(fastmath=REORDER)
 def add_forces(
-    fixed: Array,
-    moving: Array,
-    corner: tuple[int, int, int],
-    tuning: Array,
-    field: Array,
-    first: int,
-    last: int,
-    out: Array,
+    fixed: Array, moving: Array, corner: Array, tuning: Array, field: Array, box: Array, out: Array
 ) -> None:
     """Add the forces between two images to ``out``: three components and their weight.
 
-    The images cover a box of the field's grid that starts at ``corner``, at twice its resolution.
-    ``fixed`` is NaN on the box's faces. Only its coarse planes ``first`` to ``last`` are done.
+    The images cover part of the field's grid from ``corner`` on, at twice its resolution. Only
+    ``box`` is done: its first and last 2x2x2 block. ``fixed`` is NaN on the box's y and z faces.
     ``tuning`` holds weight, noise, damping, the share of force along z, and `reslice`'s beyond.
     """
-    nx, ny, nz = fixed.shape
-    size = ny * nz
-    i0, j0, k0 = corner
-    target, image = fixed.reshape(nx, size), moving.reshape(-1)
-    indices = _plane_indices(ny, nz)
-    shifts, cells, pairs = _scratch(size)
+    first, last, top, left = box[0, 0], box[1, 0], 2 * box[0, 1], 2 * box[0, 2]
+    nx, ny, nz = len(fixed), 2 * box[1, 1] - top, 2 * box[1, 2] - left
+    i0, j0, k0 = corner[0], corner[1] + box[0, 1], corner[2] + box[0, 2]
+    size, (_, whole_y, whole_z) = ny * nz, moving.shape
+    image = moving.reshape(-1)
+    shifts, cells, pairs, indices = _scratch(ny, nz, top, left)
     rows, line = np.empty((ny // 2 + 2, nz), np.float32), np.empty(nz + 2, np.float32)
-    warped = np.empty((3, size), np.float32)
+    target, warped = np.empty((3, size), np.float32), np.empty((3, size), np.float32)
     sums = np.zeros((4, size), np.float32)
     for ahead in range(max(2 * first - 1, 0), 2 * last + 1):
         if ahead < nx:
             for axis in range(3):
                 _double_plane(field[axis], 2 * i0 + ahead, j0, k0, nz, rows, line, shifts[axis])
-            _locate(shifts, np.float32(2), ahead, indices, (nx, ny, nz), tuning[4], cells)
-            _gather(image, ny, nz, cells, shifts, pairs, warped[ahead % 3])
+            _locate(shifts, np.float32(2), ahead, indices, moving.shape, tuning[4], cells)
+            _gather(image, whole_y, whole_z, cells, shifts, pairs, warped[ahead % 3])
+            plane, source = target[ahead % 3], fixed[ahead]
+            for j in range(ny):
+                for k in range(nz):
+                    plane[np.uintp(j * nz + k)] = source[np.uintp(top + j), np.uintp(left + k)]
         i = ahead - 1
         if i < 2 * first:
             continue
@@ -274,15 +264,13 @@ def add_forces(
             _plane_forces(target, warped, i, nz, tuning, sums)
         if i % 2:
             for c in range(4):
-                total = sums[c]
+                total, result = sums[c], out[c, i0 + i // 2]
                 for j in range(ny // 2):
                     for k in range(nz):
                         n = np.uintp(2 * j * nz + k)
                         line[k] = total[n] + total[n + np.uintp(nz)]
                     for k in range(nz // 2):
-                        out[c, i0 + i // 2, j0 + j, np.uintp(k0 + k)] += (
-                            line[2 * k] + line[2 * k + 1]
-                        )
+                        result[np.uintp(j0 + j), np.uintp(k0 + k)] += line[2 * k] + line[2 * k + 1]
                 for k in range(size):
                     total[k] = 0
 
@@ -298,3 +286,28 @@ def advance(velocity: Array, step: Array, forces: Array, settings: Array) -> Non
         for n in range(len(move)):
             last[n] = momentum * last[n] + gain * pull[n] / (weights[n] + floor)
             move[n] += last[n]
+
+
+@kernel(fastmath=REORDER)
+def remaining(forces: Array, velocity: Array, start: Array, stiffness: np.float32) -> Array:
+    """What is left of the forces that were measured at ``start``, if each node lies on an edge.
+
+    A force then shrinks by its weight times the move along it, and the images need no new look.
+    """
+    out = np.empty(forces.shape, np.float32)
+    pulls, left = forces.reshape(4, -1), out.reshape(4, -1)
+    now, then = velocity.reshape(3, -1), start.reshape(3, -1)
+    xs, ys, zs, weights, shares = pulls[0], pulls[1], pulls[2], pulls[3], left[3]
+    u, v, w, u0, v0, w0 = now[0], now[1], now[2], then[0], then[1], then[2]
+    for n in range(len(weights)):
+        x, y, z = xs[n], ys[n], zs[n]
+        along = x * (u[n] - u0[n]) + y * (v[n] - v0[n]) + z * (w[n] - w0[n])
+        size = x * x + y * y + z * z + np.float32(1e-9)
+        shares[n] = np.float32(1) - stiffness * weights[n] * along / size
+    for axis in range(3):
+        pull, rest = pulls[axis], left[axis]
+        for n in range(len(weights)):
+            rest[n] = shares[n] * pull[n]
+    for n in range(len(weights)):
+        shares[n] = weights[n]
+    return out

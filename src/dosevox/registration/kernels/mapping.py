@@ -72,36 +72,92 @@ def sample(image: Array, points: Array, outside: float, out: Array) -> None:
             out[n] = interpolate(image, points[n, 0], points[n, 1], points[n, 2], outside)
 
 
+@kernel()
+def _cell(position: float, size: int) -> tuple[int, float, float]:
+    """Along one axis: the nearest cell, the place within it, and how far beyond the grid it is."""
+    nearest = min(max(position, 0.0), size - 1.0)
+    cell = min(int(nearest), size - 2)
+    return cell, nearest - cell, position - nearest
+
+
 @kernel(fastmath=REORDER)
 def displace(field: Array, fade: float, points: Array) -> None:
     """Move points in place."""
     _, nx, ny, nz = field.shape
     values = field.reshape(-1)
     for n in range(len(points)):
-        x, y, z = points[n, 0], points[n, 1], points[n, 2]
-        if np.isnan(x + y + z):
+        if np.isnan(points[n, 0] + points[n, 1] + points[n, 2]):
             continue
-        u, v = min(max(x, 0.0), nx - 1.0), min(max(y, 0.0), ny - 1.0)
-        w = min(max(z, 0.0), nz - 1.0)
-        beyond = (x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2
-        share = 1.0 if beyond == 0 else 1.0 - np.sqrt(beyond) / fade
+        i, u, gap_x = _cell(points[n, 0], nx)
+        j, v, gap_y = _cell(points[n, 1], ny)
+        k, w, gap_z = _cell(points[n, 2], nz)
+        share = 1.0 - np.sqrt(gap_x * gap_x + gap_y * gap_y + gap_z * gap_z) / fade
         if share <= 0:
             continue
-        i, j, k = min(int(u), nx - 2), min(int(v), ny - 2), min(int(w), nz - 2)
-        fu, fv, fw = np.float32(u - i), np.float32(v - j), np.float32(w - k)
+        fu, fv, fw = np.float32(u), np.float32(v), np.float32(w)
         for axis in range(3):
             first = ((axis * nx + i) * ny + j) * nz + k
             points[n, axis] += share * _in_cell(values, first, ny, nz, fu, fv, fw)
 
 
 @kernel(fastmath=REORDER)
-def _probe(field: Array, fade: float, x: float, y: float, z: float, probes: Array) -> None:
-    """Where a point lands, and where its three close neighbours do."""
-    for p in range(4):
-        probes[p, 0], probes[p, 1], probes[p, 2] = x, y, z
-        if p:
-            probes[p, p - 1] += 0.01
-    displace(field, fade, probes)
+def map_lattice(
+    field: Array, fade: float, steps: Array, origin: Array, after: Array, out: Array
+) -> None:
+    """`grid_points`, `displace` and `transform` in one, for a grid whose axes are the field's.
+
+    Each row of points then lies between four rows of the field, which are blended only once.
+    """
+    _, nx, ny, nz = field.shape
+    count = out.shape[2]
+    cells, weights, gaps = np.empty(count, np.uint32), np.empty(count), np.empty(count)
+    for k in range(count):
+        z = origin[2] + steps[2] * k
+        cells[k], weights[k], gaps[k] = _cell(z, nz)
+    first, last = min(cells[0], cells[-1]), max(cells[0], cells[-1]) + 2
+    rows = np.empty((3, nz), np.float32)
+    for i in range(out.shape[0]):
+        x = origin[0] + steps[0] * i
+        a, u, gap_x = _cell(x, nx)
+        for j in range(out.shape[1]):
+            y = origin[1] + steps[1] * j
+            b, v, gap_y = _cell(y, ny)
+            fu, fv = np.float32(u), np.float32(v)
+            for axis in range(3):
+                for at in range(np.uintp(first), np.uintp(last)):
+                    p, q = field[axis, a, b, at], field[axis, a + 1, b, at]
+                    p += fv * (field[axis, a, b + 1, at] - p)
+                    q += fv * (field[axis, a + 1, b + 1, at] - q)
+                    rows[axis, at] = p + fu * (q - p)
+            for k in range(count):
+                beyond = gap_x * gap_x + gap_y * gap_y + gaps[k] * gaps[k]
+                share = 1.0 if beyond == 0 else max(1.0 - np.sqrt(beyond) / fade, 0.0)
+                low, high = np.uintp(cells[k]), np.uintp(cells[k] + 1)
+                near, far = share * (1 - weights[k]), share * weights[k]
+                px = x + near * rows[0, low] + far * rows[0, high]
+                py = y + near * rows[1, low] + far * rows[1, high]
+                pz = origin[2] + steps[2] * k + near * rows[2, low] + far * rows[2, high]
+                for c in range(3):
+                    out[i, j, k, c] = (
+                        after[c, 0] * px + after[c, 1] * py + after[c, 2] * pz + after[c, 3]
+                    )
+
+
+@kernel(fastmath=REORDER, inline="always")
+def _with_slopes(
+    values: Array, first: int, ny: int, nz: int, u: float, v: float, w: float
+) -> tuple[float, float, float, float]:
+    """`_in_cell`, and its derivatives along the three axes."""
+    one, a = np.uintp(1), np.uintp(first)
+    b, c = a + np.uintp(nz), a + np.uintp(ny * nz)
+    d = c + np.uintp(nz)
+    dp, dq = values[a + one] - values[a], values[b + one] - values[b]
+    dr, ds = values[c + one] - values[c], values[d + one] - values[d]
+    p, q, r, s = values[a] + w * dp, values[b] + w * dq, values[c] + w * dr, values[d] + w * ds
+    near, far = p + v * (q - p), r + v * (s - r)
+    near_z, far_z = dp + v * (dq - dp), dr + v * (ds - dr)
+    along_y = q - p + u * (s - r - q + p)
+    return near + u * (far - near), far - near, along_y, near_z + u * (far_z - near_z)
 
 
 @kernel(fastmath=REORDER)
@@ -110,16 +166,31 @@ def undo_displace(field: Array, fade: float, points: Array) -> None:
 
     Newton's method with step halving, which starts from the answer for the point before.
     """
-    m = np.empty((4, 3))
+    _, nx, ny, nz = field.shape
+    values, m = field.reshape(-1), np.empty((3, 4))
     shift_x = shift_y = shift_z = 0.0
     for n in range(len(points)):
         tx, ty, tz = points[n, 0], points[n, 1], points[n, 2]
+        if np.isnan(tx + ty + tz):
+            continue
         x, y, z = tx + shift_x, ty + shift_y, tz + shift_z
         dx = dy = dz = 0.0
         best, halvings, error = np.inf, 0, np.inf
         for _ in range(_MOST_STEPS * _MOST_HALVINGS):
-            _probe(field, fade, x + dx, y + dy, z + dz, m)
-            rx, ry, rz = tx - m[0, 0], ty - m[0, 1], tz - m[0, 2]
+            i, u, gap_x = _cell(x + dx, nx)
+            j, v, gap_y = _cell(y + dy, ny)
+            k, w, gap_z = _cell(z + dz, nz)
+            gap = np.sqrt(gap_x * gap_x + gap_y * gap_y + gap_z * gap_z)
+            share = max(1.0 - gap / fade, 0.0)
+            fall = 1 / (gap * fade) if 0 < gap < fade else 0.0
+            for axis in range(3):  # Each row of m: the displacement's slopes, and itself.
+                first = ((axis * nx + i) * ny + j) * nz + k
+                value, by_x, by_y, by_z = _with_slopes(values, first, ny, nz, u, v, w)
+                m[axis, 0] = -fall * gap_x * value if gap_x else share * by_x
+                m[axis, 1] = -fall * gap_y * value if gap_y else share * by_y
+                m[axis, 2] = -fall * gap_z * value if gap_z else share * by_z
+                m[axis, 3] = share * value
+            rx, ry, rz = tx - x - dx - m[0, 3], ty - y - dy - m[1, 3], tz - z - dz - m[2, 3]
             error = rx * rx + ry * ry + rz * rz
             if error >= best and halvings < _MOST_HALVINGS:
                 dx, dy, dz, halvings = dx / 2, dy / 2, dz / 2, halvings + 1
@@ -131,13 +202,12 @@ def undo_displace(field: Array, fade: float, points: Array) -> None:
                 # Stuck on a crease between cells: a plain step towards the target leaves it.
                 dx, dy, dz, best, halvings = rx / 2, ry / 2, rz / 2, np.inf, 0
                 continue
-            a, b, c = m[1, 0] - m[0, 0], m[2, 0] - m[0, 0], m[3, 0] - m[0, 0]
-            d, e, f = m[1, 1] - m[0, 1], m[2, 1] - m[0, 1], m[3, 1] - m[0, 1]
-            g, h, k = m[1, 2] - m[0, 2], m[2, 2] - m[0, 2], m[3, 2] - m[0, 2]
-            volume = a * (e * k - f * h) - b * (d * k - f * g) + c * (d * h - e * g)
-            scale = 0.01 / max(volume, 1e-9)
-            dx = scale * (rx * (e * k - f * h) + ry * (c * h - b * k) + rz * (b * f - c * e))
-            dy = scale * (rx * (f * g - d * k) + ry * (a * k - c * g) + rz * (c * d - a * f))
+            a, b, c = m[0, 0] + 1, m[0, 1], m[0, 2]
+            d, e, f = m[1, 0], m[1, 1] + 1, m[1, 2]
+            g, h, p = m[2, 0], m[2, 1], m[2, 2] + 1
+            scale = 1 / max(a * (e * p - f * h) - b * (d * p - f * g) + c * (d * h - e * g), 1e-3)
+            dx = scale * (rx * (e * p - f * h) + ry * (c * h - b * p) + rz * (b * f - c * e))
+            dy = scale * (rx * (f * g - d * p) + ry * (a * p - c * g) + rz * (c * d - a * f))
             dz = scale * (rx * (d * h - e * g) + ry * (b * g - a * h) + rz * (a * e - b * d))
             halvings = 0
         if error < (100 * _TOLERANCE) ** 2:

@@ -1,18 +1,19 @@
 """One patient's CT and organs, in the form that registration works on."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
+from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
 from dosevox.registration.kernels.demons import reslice
 from dosevox.registration.options import COARSEST_MM, RegistrationOptions
-from dosevox.registration.prepare.scans import long_axis, read_scan, reduced
+from dosevox.registration.prepare.scans import block_factors, long_axis, read_scan, reduced
 from dosevox.structures.names import find_structure
 from dosevox.structures.structure import MaskStructure, Structure
 
@@ -31,7 +32,16 @@ class Organ:
     bounds_mm: Array
     known_mm: tuple[float, float]
 
-    @property
+    @cached
+    def cloud(self) -> tuple[Array, Array, float]:
+        """The centres and shares of the filled voxels, coarse but enough, and their size."""
+        size_mm = float(np.ptp(self.bounds_mm, axis=0).min())
+        shares = reduced(self.shares, min(size_mm / 8, 8.0))
+        filled = np.nonzero(shares.array > 0)
+        points = shares.grid.to_world(np.transpose(filled))
+        return points, shares.array[filled], float(shares.grid.spacing_mm.mean())
+
+    @cached
     def open_ends(self) -> Array:
         """Whether its lower and its upper end are open."""
         return np.isfinite(self.known_mm)
@@ -55,18 +65,29 @@ class Organ:
 class Anatomy:
     """A CT with NaN beyond its scan, and those registration structures that the patient has."""
 
+    patient: Patient
     ct: Volume
     ends_mm: tuple[float, float]
     organs: Mapping[str, Organ]
+    _coarser: dict[tuple[int, ...], Volume] = field(default_factory=dict, repr=False)
 
     @property
     def bounds_mm(self) -> Array:
         """The box around all of the organs."""
-        bounds = np.array([organ.bounds_mm for organ in self.organs.values()])
-        return np.array([bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)])
+        return enclosing(np.array([organ.bounds_mm for organ in self.organs.values()]))
+
+    def without(self, names: Collection[str]) -> "Anatomy":
+        return replace(self, organs={n: o for n, o in self.organs.items() if n not in names})
+
+    def ct_at(self, spacing_mm: float) -> Volume:
+        """The CT, averaged down so that it can be sampled at this spacing."""
+        factors = block_factors(self.ct.grid, spacing_mm)
+        if factors not in self._coarser:
+            self._coarser[factors] = reduced(self.ct, spacing_mm)
+        return self._coarser[factors]
 
     def ct_on(self, grid: Grid) -> Array:
-        return reslice(reduced(self.ct, float(grid.spacing_mm.mean())), grid, beyond=np.nan)
+        return reslice(self.ct_at(float(grid.spacing_mm.mean())), grid, beyond=np.nan)
 
 
 def anatomy_of(patient: Patient, options: RegistrationOptions) -> Anatomy:
@@ -84,21 +105,23 @@ def anatomy_of(patient: Patient, options: RegistrationOptions) -> Anatomy:
             patient=patient.id,
             fix="Export the structures together with the CT that they were drawn on.",
         )
-    return Anatomy(scan.ct, scan.ends_mm, organs)
+    return Anatomy(patient, scan.ct, scan.ends_mm, organs)
 
 
 def registration_structures(patient: Patient, options: RegistrationOptions) -> dict[str, Structure]:
     """Those of the options' structures that the patient has. Having none is an error."""
-    found = structures_of(patient, options.structures)
-    if not found:
-        raise DosevoxError(
-            f"None of the registration structures ({', '.join(options.structures)}) is contoured: "
-            "each is missing or empty. "
-            f"The patient has: {', '.join(patient.structures) or 'none'}.",
-            patient=patient.id,
-            fix="Contour one of them, add its spelling under [structures], or exclude the patient.",
-        )
+    if not (found := structures_of(patient, options.structures)):
+        raise none_contoured(patient.id, patient.structures, options)
     return found
+
+
+def none_contoured(id: str, has: Collection[str], options: RegistrationOptions) -> DosevoxError:
+    return DosevoxError(
+        f"None of the registration structures ({', '.join(options.structures)}) is contoured: "
+        f"each is missing or empty. The patient has: {', '.join(has) or 'none'}.",
+        patient=id,
+        fix="Contour one of them, add its spelling under [structures], or exclude the patient.",
+    )
 
 
 def structures_of(patient: Patient, names: tuple[str, ...]) -> dict[str, Structure]:
@@ -150,6 +173,11 @@ def voxelised(structure: Structure, spacing_mm: float, border_mm: float = 0.0) -
 def carried(grid: Grid, matrix: Array) -> Grid:
     """Where an affine map takes a grid."""
     return Grid(grid.shape, matrix @ grid.affine)
+
+
+def enclosing(boxes: Array) -> Array:
+    """The box around boxes (n, 2, 3), each given as its lower and upper corner."""
+    return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
 
 
 def mapped_bounds(bounds: Array, matrix: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,29 +12,30 @@ from dosevox.geometry.grid import Grid
 from dosevox.registration.kernels.demons import add_forces
 from dosevox.registration.prepare.anatomy import Anatomy, Organ, carried, mapped_bounds
 from dosevox.registration.prepare.contrast import local_contrast
-from dosevox.registration.prepare.levels import Level, blank_faces
+from dosevox.registration.prepare.levels import Level, blank_faces, known_slabs
 from dosevox.registration.prepare.template import Template
 
 # A term's weight; the squared gradient below which it sees only noise; and its damping, which
 # shortens the step where the images differ by more than their gradients can explain.
 _CT_TUNING = (2.0, 0.3, 0.4)
-_GUIDE_TUNING = (2.5, 0.02, 0.3)
-_PLANES_PER_TASK = 12
+_GUIDE_TUNING = (3.2, 0.02, 0.3)
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """The template's and the patient's image on one box, as `flow.add_forces` takes them."""
+    """The template's and the patient's image on one box, as `add_forces` takes them."""
 
     fixed: Array
     moving: Array
-    corner: tuple[int, int, int]
+    corner: Array
     tuning: Array
+    slabs: Sequence[Array]
 
 
 def ct_term(level: Level, patient: Anatomy, matrix: Array) -> Term:
     moving = local_contrast(patient.ct_on(carried(level.grid, matrix)))
-    return Term(level.contrast, moving, (0, 0, 0), np.array([*_CT_TUNING, 1, np.nan], np.float32))
+    tuning = np.array([*_CT_TUNING, 1, np.nan], np.float32)
+    return Term(level.contrast, moving, np.zeros(3, np.int64), tuning, level.slabs)
 
 
 def guide_terms(
@@ -46,6 +48,12 @@ def guide_terms(
     ]
 
 
+def image_terms(
+    template: Template, level: Level, patient: Anatomy, matrix: Array, guides: Iterable[str]
+) -> list[Term]:
+    return [ct_term(level, patient, matrix), *guide_terms(template, level, patient, matrix, guides)]
+
+
 def shared_organs(template: Template, patient: Anatomy) -> list[str]:
     return [name for name in template.anatomy.organs if name in patient.organs]
 
@@ -53,22 +61,9 @@ def shared_organs(template: Template, patient: Anatomy) -> list[str]:
 def forces(terms: Sequence[Term], field: Array, pool: Executor | None = None) -> Array:
     """The terms' summed forces under a displacement: three components, and their weight."""
     out = np.zeros((4, *field.shape[1:]), np.float32)
-    count = field.shape[1]
-
-    def add(planes: range) -> None:
-        for term in terms:
-            first = max(planes.start - term.corner[0], 0)
-            last = min(planes.stop - term.corner[0], len(term.fixed) // 2)
-            if first < last:
-                add_forces(
-                    term.fixed, term.moving, term.corner, term.tuning, field, first, last, out
-                )
-
-    if pool is None or count < 2 * _PLANES_PER_TASK:
-        add(range(count))
-    else:
-        starts = range(0, count, _PLANES_PER_TASK)
-        list(pool.map(add, [range(start, start + _PLANES_PER_TASK) for start in starts]))
+    for term in terms:
+        add = partial(add_forces, term.fixed, term.moving, term.corner, term.tuning, field, out=out)
+        list((pool.map if pool and len(term.slabs) > 2 else map)(add, term.slabs))
     return out
 
 
@@ -85,4 +80,4 @@ def _guide_term(fixed: Organ, moving: Organ, grid: Grid, matrix: Array) -> Term:
     along_z = not (fixed.open_ends | moving.open_ends).all()
     tuning = np.array([*_GUIDE_TUNING, along_z, 0], np.float32)
     pair = blank_faces(fixed.on(box)), moving.on(carried(box, matrix))
-    return Term(*pair, tuple(lower.tolist()), tuning)
+    return Term(*pair, lower, tuning, known_slabs(pair[0]))

@@ -1,29 +1,31 @@
 """The fixed side of a registration: the template's CT at each level of resolution."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
+from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.distance import distance_map
 from dosevox.geometry.grid import Grid, bounding_box
 from dosevox.geometry.volume import Volume
 from dosevox.registration.kernels.demons import double
 from dosevox.registration.kernels.pyramid import block_grid
-from dosevox.registration.options import COARSEST_MM, FIELD_MARGIN_MM, RegistrationOptions
-from dosevox.registration.prepare.anatomy import Anatomy
+from dosevox.registration.options import COARSEST_MM, RegistrationOptions
+from dosevox.registration.prepare.anatomy import Anatomy, enclosing
 from dosevox.registration.prepare.contrast import local_contrast
 from dosevox.registration.prepare.scans import TISSUE_HU, body_mask
 
 # A small field is matched far better with its surroundings in view. So the margin in which the
 # CTs are compared grows beyond the field's, until the whole has about this radius.
 _CONTEXT_RADIUS_MM = 190.0
-_WIDEST_MARGIN_MM = 100.0
+_CONTEXT_MM = (30.0, 100.0)
 _AIR_AROUND_BODY_MM = 12.0
 _TEXTURE_MM = 4.0
+_SLAB_BLOCKS = 8
 _MOST_VOXELS = 150_000_000
 
 
@@ -34,20 +36,22 @@ class Level:
     grid: Grid
     contrast: Array
 
+    @cached
+    def slabs(self) -> list[Array]:
+        return known_slabs(self.contrast)
 
-def contrast_levels(
-    patient: Patient, anatomy: Anatomy, options: RegistrationOptions
-) -> tuple[Level, ...]:
+
+def contrast_levels(anatomy: Anatomy, options: RegistrationOptions) -> tuple[Level, ...]:
     """The levels, from fine to coarse."""
+    patient = anatomy.patient
     assert patient.ct is not None
     count = max(math.floor(math.log2(COARSEST_MM / options.spacing_mm)), 0) + 1
-    bounds = anatomy.bounds_mm
-    radius = float(np.linalg.norm(bounds[1] - bounds[0])) / 2
-    margin = float(np.clip(_CONTEXT_RADIUS_MM - radius, FIELD_MARGIN_MM, _WIDEST_MARGIN_MM))
+    margins = _margins_mm(anatomy, options)
     step = 2 ** (count - 1)
-    reach = margin + step * options.spacing_mm
-    whole = lattice(widened(bounds, reach), patient.ct.grid, options.spacing_mm, 2 * step)
-    depth = _depth_mm(anatomy, block_grid(whole, step), margin)
+    boxes = np.array([widened(anatomy.organs[name].bounds_mm, mm) for name, mm in margins.items()])
+    bounds = widened(enclosing(boxes), step * options.spacing_mm)
+    whole = lattice(bounds, patient.ct.grid, options.spacing_mm, 2 * step)
+    depth = _depth_mm(anatomy, block_grid(whole, step), margins)
     if (found := bounding_box(depth > 0)) is None:
         raise DosevoxError(
             "The CT shows no body around the registration structures.",
@@ -105,17 +109,42 @@ def blank_faces(image: Array) -> Array:
     return image
 
 
-def _depth_mm(anatomy: Anatomy, grid: Grid, margin_mm: float) -> Array:
+def known_slabs(image: Array) -> list[Array]:
+    """Boxes of 2x2x2 blocks that hold an image's known voxels, and an unknown one on each side.
+
+    A body fills about a third of its box, so this spares much of the work.
+    """
+    slabs, count = [], len(image) // 2
+    parts = max(round(count / _SLAB_BLOCKS), 1)
+    for first, last in itertools.pairwise(count * np.arange(parts + 1) // parts):
+        known = ~np.isnan(image[2 * first : 2 * last]).all(axis=0)
+        if box := bounding_box(known):
+            lower, upper = zip(*(((s.start - 1) // 2, s.stop // 2 + 1) for s in box), strict=True)
+            slabs.append(np.array([[first, *lower], [last, *upper]], np.int64))
+    return slabs
+
+
+def _margins_mm(anatomy: Anatomy, options: RegistrationOptions) -> dict[str, float]:
+    """How far around each organ the CTs are compared. A long cord takes no view from the others."""
+
+    def margin(part: Anatomy) -> float:
+        radius = float(np.linalg.norm(np.ptp(part.bounds_mm, axis=0))) / 2
+        return max(float(np.clip(_CONTEXT_RADIUS_MM - radius, *_CONTEXT_MM)), options.margin_mm)
+
+    tubes = list(filter(options.has_open_ends, anatomy.organs))
+    return {n: margin(anatomy if n in tubes else anatomy.without(tubes)) for n in anatomy.organs}
+
+
+def _depth_mm(anatomy: Anatomy, grid: Grid, margins_mm: dict[str, float]) -> Array:
     """How far each voxel lies inside the part that is compared: near the organs and the body."""
-    hu = anatomy.ct_on(grid)
-    organs = np.zeros(grid.shape, bool)
-    for organ in anatomy.organs.values():
+    hu, spacing = anatomy.ct_on(grid), grid.spacing_mm
+    organs = {margin: np.zeros(grid.shape, bool) for margin in margins_mm.values()}
+    for name, organ in anatomy.organs.items():
         shares = organ.on(grid)
-        organs |= shares > 0.3 * np.fmax.reduce(shares, axis=None)
-    body = body_mask(Volume(hu, grid)) | (organs & ~np.isnan(hu))
-    spacing = grid.spacing_mm
+        organs[margins_mm[name]] |= shares > 0.3 * np.fmax.reduce(shares, axis=None)
+    body = body_mask(Volume(hu, grid)) | (np.any(list(organs.values()), axis=0) & ~np.isnan(hu))
     depth = np.minimum(
-        np.float32(margin_mm) - distance_map(organs, spacing),
+        np.max([margin - distance_map(mask, spacing) for margin, mask in organs.items()], axis=0),
         np.float32(_AIR_AROUND_BODY_MM + spacing[0]) - distance_map(body, spacing),
     )
-    return np.maximum(depth, np.float32(-margin_mm))
+    return np.maximum(depth, np.float32(-max(organs)))

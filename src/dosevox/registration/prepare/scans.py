@@ -43,12 +43,8 @@ def reduced(volume: Volume, spacing_mm: float, padding: tuple[int, Array] | None
 
     ``padding`` gives an axis, and for each plane along it the value up to which voxels are unknown.
     """
-    shape, steps = volume.grid.shape, volume.grid.spacing_mm.tolist()
-    factors = [
-        max(min(int(spacing_mm / step + 0.25), size // 2), 1)
-        for step, size in zip(steps, shape, strict=True)
-    ]
-    if padding is None and factors == [1, 1, 1]:
+    shape, factors = volume.grid.shape, block_factors(volume.grid, spacing_mm)
+    if padding is None and factors == (1, 1, 1):
         return volume
     ceilings = [np.full(size, -np.inf, np.float32) for size in shape]
     if padding is not None:
@@ -56,8 +52,16 @@ def reduced(volume: Volume, spacing_mm: float, padding: tuple[int, Array] | None
     grid = block_grid(volume.grid, np.array(factors))
     out = np.empty(grid.shape, np.float32)
     values = np.require(volume.array, np.float32, ["C", "W"])
-    _known_means(values, ceilings[0], ceilings[1], ceilings[2], tuple(factors), out)
+    _known_means(values, ceilings[0], ceilings[1], ceilings[2], factors, out)
     return Volume(out, grid)
+
+
+def block_factors(grid: Grid, spacing_mm: float) -> tuple[int, ...]:
+    """How many voxels along each axis make up about this spacing."""
+    return tuple(
+        max(min(int(spacing_mm / step + 0.25), size // 2), 1)
+        for step, size in zip(grid.spacing_mm.tolist(), grid.shape, strict=True)
+    )
 
 
 def scan_ends_mm(patient: Patient) -> tuple[float, float]:

@@ -1,12 +1,12 @@
 """A quick look at each patient, from which the template is chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from dosevox.clinical.patient import Patient
-from dosevox.registration.options import FIELD_MARGIN_MM, RegistrationOptions
+from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.prepare.anatomy import registration_structures
 from dosevox.registration.prepare.scans import scan_ends_mm
 
@@ -14,25 +14,37 @@ from dosevox.registration.prepare.scans import scan_ends_mm
 _TOLERANCE_MM = 10.0
 
 
-def survey(patient: Patient, options: RegistrationOptions) -> dict[str, Any]:
-    """Check that a patient can be registered, and note what makes a good template, as JSON.
+def survey(
+    ends_mm: Sequence[float],
+    volumes_cc: Mapping[str, float],
+    heights_mm: Mapping[str, Sequence[float]],
+    options: RegistrationOptions,
+) -> dict[str, Any]:
+    """What makes a good template, from a scan's ends and its registration structures' sizes.
 
     ``shortfall_mm`` is the length of the field that lies beyond the scan's ends, padding included.
     """
-    bottom, top = scan_ends_mm(patient)
-    structures = registration_structures(patient, options)
-    closed = [s for name, s in structures.items() if not options.has_open_ends(name)]
-    heights = np.array([structure.bounds_mm[:, 2] for structure in closed]).reshape(-1, 2)
+    bottom, top = ends_mm
+    closed = [ends for name, ends in heights_mm.items() if not options.has_open_ends(name)]
+    heights = np.reshape(closed, (-1, 2))
     gaps = np.array(
         [heights[:, 0].min(initial=np.inf) - bottom, top - heights[:, 1].max(initial=-np.inf)]
     )
-    shortfalls = np.maximum(FIELD_MARGIN_MM - gaps, 0)
+    shortfalls = np.maximum(options.margin_mm - gaps, 0)
     return {
-        "volumes_cc": {name: float(structure.volume_cc) for name, structure in structures.items()},
-        "missing": [name for name in options.structures if name not in structures],
+        "volumes_cc": dict(volumes_cc),
+        "missing": [name for name in options.structures if name not in volumes_cc],
         "truncated": bool(shortfalls.max() > _TOLERANCE_MM),
         "shortfall_mm": float(shortfalls.sum()),
     }
+
+
+def survey_patient(patient: Patient, options: RegistrationOptions) -> dict[str, Any]:
+    """`survey` of a patient in memory."""
+    found = registration_structures(patient, options)
+    volumes = {name: structure.volume_cc for name, structure in found.items()}
+    heights = {name: structure.bounds_mm[:, 2].tolist() for name, structure in found.items()}
+    return survey(scan_ends_mm(patient), volumes, heights, options)
 
 
 def rank_templates(surveys: Mapping[str, Mapping[str, Any]]) -> list[str]:

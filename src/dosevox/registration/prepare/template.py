@@ -10,7 +10,7 @@ from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.geometry.distance import distance_map
 from dosevox.geometry.grid import Grid
-from dosevox.registration.options import FIELD_MARGIN_MM, RegistrationOptions
+from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.prepare.anatomy import (
     Anatomy,
     Organ,
@@ -19,6 +19,7 @@ from dosevox.registration.prepare.anatomy import (
     registration_structures,
     structures_of,
 )
+from dosevox.registration.prepare.chest import find_mediastinum
 from dosevox.registration.prepare.levels import (
     Level,
     contrast_levels,
@@ -33,14 +34,23 @@ from dosevox.structures.names import is_organ
 class Template:
     """What every registration to one anatomy shares. It never changes, so threads may share it.
 
-    ``patient`` is its source, without dose. ``levels`` run from fine to coarse.
+    ``levels`` run from fine to coarse.
     """
 
-    patient: Patient
     options: RegistrationOptions
     anatomy: Anatomy
     ct_grid: Grid
     levels: tuple[Level, ...]
+
+    @property
+    def patient(self) -> Patient:
+        """Its source, without dose."""
+        return self.anatomy.patient
+
+    @cached
+    def mediastinum_mm(self) -> Array | None:
+        """The box between the lungs, if this is a chest."""
+        return find_mediastinum(self.anatomy)
 
     @cached
     def texture(self) -> Level:
@@ -50,7 +60,7 @@ class Template:
     @cached
     def grid(self) -> Grid:
         """The grid that covers the field, aligned with LPS."""
-        bounds, scan = widened(self.anatomy.bounds_mm, FIELD_MARGIN_MM), self.ct_grid
+        bounds, scan = widened(self.anatomy.bounds_mm, self.options.margin_mm), self.ct_grid
         return lattice(np.clip(bounds, *scan.bounds_mm), scan, self.options.spacing_mm)
 
     @cached
@@ -58,7 +68,7 @@ class Template:
         """The registration structures and their margin, as a mask."""
         chosen = registration_structures(self.patient, self.options).values()
         union = np.any([structure.coverage(self.grid) > 0.25 for structure in chosen], axis=0)
-        return distance_map(union, self.options.spacing_mm) <= FIELD_MARGIN_MM
+        return distance_map(union, self.options.spacing_mm) <= self.options.margin_mm
 
     @cached
     def scored(self) -> Mapping[str, Organ]:
@@ -78,7 +88,7 @@ class Template:
 
 def prepare_template(patient: Patient, options: RegistrationOptions) -> Template:
     """Do, once for a cohort, the work that depends on the template alone."""
-    anatomy = anatomy_of(patient, options)
+    anatomy = anatomy_of(replace(patient, dose=None), options)
     assert patient.ct is not None
-    levels = contrast_levels(patient, anatomy, options)
-    return Template(replace(patient, dose=None), options, anatomy, patient.ct.grid, levels)
+    levels = contrast_levels(anatomy, options)
+    return Template(options, anatomy, patient.ct.grid, levels)

@@ -1,21 +1,30 @@
 """The quality gate: limits that any registration must meet, and those that a cohort sets."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dosevox.core.errors import DosevoxError
+from dosevox.registration.engines.affine import STARTS
+from dosevox.registration.quality.organ_gate import (
+    OrganLimits,
+    contour_faults,
+    contour_remarks,
+    fit_organ_limits,
+    organ_failures,
+    robust_limit,
+    trusted_dice,
+)
 
 Scores: TypeAlias = Mapping[str, Any]
 
 _FORMAT = 1
 _FEWEST_PATIENTS = 4
-# A patient is an outlier this many robust standard deviations below the cohort's median, and only
+# A patient is an outlier several robust standard deviations below the cohort's median, and only
 # if that is also at least this share of the median. So a very uniform cohort rejects nobody over a
 # trifle.
-_DEVIATIONS = 4.5
 _LEAST_GAPS = {"similarity": 0.25, "registered": 0.25, "independent": 0.55}
 _FLOORS = {"similarity": 0.25, "registered": 0.35, "independent": 0.0}
 _LABELS = {
@@ -23,8 +32,8 @@ _LABELS = {
     "registered": "the mean Dice of the registration structures",
     "independent": "the mean Dice of the other structures",
 }
-_MOST_FLIP_GAIN = 0.04
-_FLIPS = {"y": "front to back", "z": "head to feet"}
+# By axis: the flip in words, and how much better it may make the CTs agree.
+_FLIPS = {"x": ("left to right", 0.03), "y": ("front to back", 0.04), "z": ("head to feet", 0.04)}
 _LEAST_AFFINE_SIMILARITY = 0.25
 _LEAST_SCANNED = 0.2
 _MOST_FOLDED = 0.01
@@ -41,21 +50,41 @@ class Gate:
         The cohort's median by structure, so that patients with different structures compare.
     medians, gaps
         By measure: the cohort's median, and how far below it a patient fails.
+    organs
+        By structure: the limits that it must meet on its own.
     """
 
     usual_dice: Mapping[str, float]
     medians: Mapping[str, float]
     gaps: Mapping[str, float]
+    organs: Mapping[str, OrganLimits] = field(default_factory=dict)
 
     def failures(self, scores: Scores) -> list[str]:
         """Why this registration cannot be trusted, in words. Empty if it passes."""
-        causes = list(_impossibilities(scores))
+        causes = [*_impossibilities(scores), *organ_failures(scores, self.organs)]
         for measure, (value, usual) in self._against_usual(scores).items():
             limit = max(usual - self.gaps.get(measure, np.inf), _FLOORS[measure])
             if value < limit:
                 cohort = f"; the cohort's median is {usual:.2f}" if measure in self.gaps else ""
                 causes.append(f"{_LABELS[measure]} is {value:.2f} (limit {limit:.2f}{cohort})")
         return causes
+
+    def misplaced(self, scores: Scores) -> list[str]:
+        """The contours that are at fault, and not the registration."""
+        return contour_faults(scores, self.organs)
+
+    def remarks(self, scores: Scores) -> list[str]:
+        """A sentence on each misplaced contour."""
+        return contour_remarks(scores, self.misplaced(scores))
+
+    def best_start(self, scores_from: Callable[[str], Scores]) -> str:
+        """The first start whose registration passes, or else the least bad."""
+        badness = {}
+        for start in STARTS:
+            if not self.failures(scores := scores_from(start)):
+                return start
+            badness[start] = self.badness(scores)
+        return min(badness, key=badness.__getitem__)
 
     def badness(self, scores: Scores) -> float:
         """Higher for a worse registration. Any that fails is worse than any that passes."""
@@ -66,9 +95,7 @@ class Gate:
         return float(np.mean(shortfalls)) + 10.0 * bool(self.failures(scores))
 
     def to_json(self) -> dict[str, Any]:
-        parts = {"usual_dice": self.usual_dice, "medians": self.medians, "gaps": self.gaps}
-        tables = {key: dict(part) for key, part in parts.items()}
-        return {"format": _FORMAT, **tables}
+        return {"format": _FORMAT, **asdict(self)}
 
     @staticmethod
     def from_json(content: Mapping[str, Any]) -> "Gate":
@@ -77,12 +104,13 @@ class Gate:
                 "The registration's quality gate was saved by another version of dosevox.",
                 fix="Run its study again with this version.",
             )
-        return Gate(content["usual_dice"], content["medians"], content["gaps"])
+        organs = {name: OrganLimits(**own) for name, own in content.get("organs", {}).items()}
+        return Gate(content["usual_dice"], content["medians"], content["gaps"], organs)
 
     def _against_usual(self, scores: Scores) -> dict[str, tuple[float, float]]:
         """Each measure's value, and what is usual for a patient with these structures."""
         found = {"similarity": (scores["similarity"], self.medians.get("similarity", 1.0))}
-        dice = _dice(scores)
+        dice = trusted_dice(scores, self.misplaced(scores))
         own = [name for name in dice if name in scores["registered_on"]]
         others = [name for name in dice if name not in own and name in self.usual_dice]
         for measure, names in (("registered", own), ("independent", others)):
@@ -100,7 +128,7 @@ def fit_gate(scores: Iterable[Scores]) -> Gate:
         return fixed
     by_structure: dict[str, list[float]] = {}
     for own in cohort:
-        for name, dice in _dice(own).items():
+        for name, dice in trusted_dice(own, own["misplaced"]).items():
             by_structure.setdefault(name, []).append(dice)
     usual_dice = {
         name: float(np.median(values))
@@ -108,29 +136,29 @@ def fit_gate(scores: Iterable[Scores]) -> Gate:
         if len(values) >= _FEWEST_PATIENTS
     }
     medians = {"similarity": float(np.median([own["similarity"] for own in cohort]))}
-    measured = [Gate(usual_dice, medians, {})._against_usual(own) for own in cohort]
+    organs = fit_organ_limits(cohort, usual_dice)
+    measured = [Gate(usual_dice, medians, {}, organs)._against_usual(own) for own in cohort]
     gaps = {}
     for measure, least in _LEAST_GAPS.items():
         pairs = np.array([own[measure] for own in measured if measure in own])
         if len(pairs) >= _FEWEST_PATIENTS:
             shortfalls = pairs[:, 1] - pairs[:, 0]
-            middle = np.median(shortfalls)
-            deviation = 1.4826 * np.median(np.abs(shortfalls - middle))
-            gap = max(_DEVIATIONS * deviation, least * np.median(pairs[:, 1]), 0.05)
-            gaps[measure] = float(gap + max(middle, 0))
-    return Gate(usual_dice, medians, gaps)
+            least_gap = max(least * np.median(pairs[:, 1]), 0.05)
+            gaps[measure] = robust_limit(shortfalls, least_gap) - min(
+                float(np.median(shortfalls)), 0
+            )
+    return Gate(usual_dice, medians, gaps, organs)
 
 
-def _dice(scores: Scores) -> dict[str, float]:
-    found = {name: entry.get("dice_after") for name, entry in scores["structures"].items()}
-    return {name: value for name, value in found.items() if value is not None}
+def flips(scores: Scores) -> list[str]:
+    """The directions in which the CT is flipped against the template's."""
+    return [words for axis, (words, most) in _FLIPS.items() if scores[f"flip_gain_{axis}"] > most]
 
 
 def _impossibilities(scores: Scores) -> Iterator[str]:
     """What no right registration of a right scan shows, whatever the cohort."""
-    for axis, direction in _FLIPS.items():
-        if scores[f"flip_gain_{axis}"] > _MOST_FLIP_GAIN:
-            yield f"the CT fits the template better when flipped {direction}"
+    for direction in flips(scores):
+        yield f"the CT fits the template better when flipped {direction}"
     if scores["affine_similarity"] < _LEAST_AFFINE_SIMILARITY:
         yield (
             "the CT hardly resembles the template's, so it may show another part of the body or "

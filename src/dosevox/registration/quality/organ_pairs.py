@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
 from dosevox.geometry.grid import Grid, bounding_box
 from dosevox.registration.deformation import Deformation
@@ -12,11 +11,10 @@ from dosevox.registration.kernels import mapping
 from dosevox.registration.prepare.anatomy import (
     Organ,
     carried,
+    enclosing,
     mapped_bounds,
-    read_organ,
-    structures_of,
 )
-from dosevox.registration.prepare.scans import reduced, scan_ends_mm
+from dosevox.registration.prepare.scans import reduced
 from dosevox.registration.prepare.template import Template
 
 STEPS = ("before", "after")
@@ -34,28 +32,20 @@ class OrganPair:
     known: Array
 
 
-def organ_pairs(template: Template, patient: Patient, deformation: Deformation) -> list[OrganPair]:
-    """Each organ in the field that both have, before and after the deformable step."""
-    whole, ends_mm = template.levels[0].grid, scan_ends_mm(patient)
-    pairs = []
-    for name, structure in structures_of(patient, tuple(template.scored)).items():
-        fixed = template.scored[name]
-        moving = read_organ(name, structure, patient, ends_mm, template.options)
-        before = mapped_bounds(moving.bounds_mm, np.linalg.inv(deformation.matrix))
-        corners = np.vstack([fixed.bounds_mm, before, deformation.source_bounds(moving.bounds_mm)])
-        bounds = np.array([corners.min(axis=0), corners.max(axis=0)])
-        if box := whole.box_around(bounds, border_mm=template.options.spacing_mm):
-            grid = whole.crop(box)
-            own = fixed.on(grid)
-            warped = (
-                moving.on(carried(grid, deformation.matrix)),
-                _warped(moving, deformation, grid),
-            )
-            pairs += [
-                _pair(name, step, grid, own, other)
-                for step, other in zip(STEPS, warped, strict=True)
-            ]
-    return pairs
+def organ_pairs(
+    template: Template, name: str, moving: Organ, deformation: Deformation
+) -> list[OrganPair]:
+    """An organ beside the template's, before and after the deformable step, if it is in view."""
+    whole, fixed = template.levels[0].grid, template.scored[name]
+    before = mapped_bounds(moving.bounds_mm, np.linalg.inv(deformation.matrix))
+    after = deformation.source_bounds(moving.bounds_mm)
+    bounds = enclosing(np.array([fixed.bounds_mm, before, after]))
+    if not (box := whole.box_around(bounds, border_mm=template.options.spacing_mm)):
+        return []
+    grid = whole.crop(box)
+    own = fixed.on(grid)
+    warped = moving.on(carried(grid, deformation.matrix)), _warped(moving, deformation, grid)
+    return [_pair(name, step, grid, own, other) for step, other in zip(STEPS, warped, strict=True)]
 
 
 def _warped(organ: Organ, deformation: Deformation, grid: Grid) -> Array:

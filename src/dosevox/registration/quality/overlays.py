@@ -9,16 +9,15 @@ from dosevox.core.arrays import Array
 from dosevox.geometry.grid import Grid
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.kernels.demons import reslice
-from dosevox.registration.prepare.anatomy import carried, structures_of, voxelised
-from dosevox.registration.prepare.scans import read_scan
+from dosevox.registration.prepare.anatomy import Anatomy, carried, structures_of, voxelised
 from dosevox.registration.prepare.template import Template
 
 _PLANES = {"sagittal": 0, "coronal": 1, "axial": 2}
 
 
-def registered_cts(patient: Patient, deformation: Deformation, grid: Grid) -> tuple[Array, Array]:
+def registered_cts(patient: Anatomy, deformation: Deformation, grid: Grid) -> tuple[Array, Array]:
     """The CT on a template grid before and after the deformable step; NaN beyond the scan."""
-    ct = read_scan(patient, float(grid.spacing_mm.min())).ct
+    ct = patient.ct_at(float(grid.spacing_mm.min()))
     before = reslice(ct, carried(grid, deformation.matrix), beyond=np.nan)
     return before, deformation.warp(ct, grid=grid).array
 

@@ -1,72 +1,79 @@
 """How well one patient was registered: overlaps, distances and the field's plausibility."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
-from dosevox.core.errors import DosevoxError
 from dosevox.geometry.distance import distance_map
-from dosevox.registration.deformation import Deformation
-from dosevox.registration.prepare.anatomy import anatomy_of
-from dosevox.registration.prepare.template import Template
-from dosevox.registration.quality.organ_pairs import STEPS, OrganPair, organ_pairs
+from dosevox.geometry.volume import Volume
+from dosevox.registration.kernels import mapping
+from dosevox.registration.prepare.image_pairs import shared_organs
+from dosevox.registration.quality.comparison import Comparison
+from dosevox.registration.quality.contours import offset_mm
+from dosevox.registration.quality.organ_pairs import STEPS
 from dosevox.registration.quality.plausibility import (
     field_scores,
+    mirror_gain,
     orientation_scores,
-    texture_scores,
 )
 
 OVERLAP_SCORES = ("dice", "mhd_mm", "mhd_surface_mm", "hd95_mm")
 
 
-def score_registration(
-    template: Template,
-    patient: Patient,
-    deformation: Deformation,
-    *,
-    pairs: Sequence[OrganPair] | None = None,
-) -> dict[str, Any]:
+def score_registration(found: Comparison, *, mirrored: bool | None = False) -> dict[str, Any]:
     """A patient's scores, as JSON. "Before" is after the affine, and before the deformable step.
 
     ``structures`` has every organ in the field that both have. A score that does not exist, such
-    as the distance to an empty mask, is None. ``pairs`` saves `organ_pairs` being run again.
+    as the distance to an empty mask, is None. ``mirrored`` says whether the patient is meant to be
+    the template's mirror image, and is None if the template is a mean of both kinds.
     """
+    template, anatomy, deformation = found.template, found.anatomy, found.deformation
     options = template.options
-    anatomy = anatomy_of(patient, options)
     structures: dict[str, dict[str, Any]] = {}
-    for pair in pairs or organ_pairs(template, patient, deformation):
-        guided = options.guide and pair.name in options.structures
-        entry = structures.setdefault(pair.name, {"guided": guided})
+    for pair in found.pairs:
+        if (name := pair.name) not in structures:
+            offset = offset_mm(template.scored[name], found.organs[name], deformation)
+            structures[name] = {
+                "guided": options.guide and name in options.structures,
+                "offset_mm": float(np.linalg.norm(offset)),
+                "sideways_mm": abs(float(offset[0])),
+                "similarity_near": found.similarity_near(template.scored[name]),
+            }
         scores = compare_masks(pair.fixed, pair.moving, pair.known, spacing_mm=options.spacing_mm)
-        entry |= {f"{score}_{pair.step}": value for score, value in scores.items()}
+        structures[name] |= {f"{score}_{pair.step}": value for score, value in scores.items()}
+    trusted = anatomy.without(found.misplaced)
+    trusted = trusted if shared_organs(template, trusted) else anatomy
+    for name in set(found.misplaced) & set(structures):
+        structures[name]["guided"] = False
     return {
         "structures": structures,
         "registered_on": [name for name in options.structures if name in structures],
+        "misplaced": list(found.misplaced),
+        "similarity": found.similarity,
+        "scanned_share": found.scanned_share,
         **field_scores(template, deformation),
-        **texture_scores(template, anatomy.ct, deformation),
-        **orientation_scores(template, anatomy, deformation.matrix),
+        **orientation_scores(template, trusted, deformation.matrix),
+        "flip_gain_x": 0 if mirrored is None else mirror_gain(template, trusted, mirrored=mirrored),
     }
 
 
-def dose_overlaps(
-    template: Template,
-    patient: Patient,
-    deformation: Deformation,
-    *,
-    pairs: Sequence[OrganPair] | None = None,
-) -> dict[str, dict[str, float | None]]:
+def dose_overlaps(found: Comparison, dose: Volume) -> dict[str, dict[str, float | None]]:
     """For each organ, the dose summed over the masks' intersection, over that in their union."""
-    if patient.dose is None:
-        raise DosevoxError("There is no dose to score.", patient=patient.id, fix="Add the dose.")
-    maps = dict(zip(STEPS, (deformation.affine_only(), deformation), strict=True))
+    maps = dict(zip(STEPS, (found.deformation.affine_only(), found.deformation), strict=True))
+    image, to_image = (
+        np.require(dose.array, np.float32, ["C", "W"]),
+        np.linalg.inv(dose.grid.affine),
+    )
     overlaps: dict[str, dict[str, float | None]] = {}
-    for pair in pairs or organ_pairs(template, patient, deformation):
-        dose = maps[pair.step].warp(patient.dose, grid=pair.grid).array
-        parts = pair.fixed & pair.moving, pair.fixed | pair.moving
-        shared, total = (np.nansum(dose[part], dtype=float) for part in parts)
+    for pair in found.pairs:
+        either = np.flatnonzero(pair.fixed | pair.moving)
+        points = maps[pair.step].map_grid(pair.grid, then=to_image).reshape(-1, 3)
+        values = np.empty(len(either), np.float32)
+        mapping.sample(image, points.take(either, axis=0), np.nan, values)
+        both = (pair.fixed & pair.moving).take(either)
+        shared, total = np.nansum(values[both], dtype=float), np.nansum(values, dtype=float)
         value = float(shared / total) if total > 0 else None
         overlaps.setdefault(pair.name, {})[f"dose_overlap_{pair.step}"] = value
     return overlaps

@@ -46,7 +46,7 @@ def finding_paragraphs(summary: Summary) -> list[str]:
         *opening,
         *filter(None, [" ".join(interaction_sentences(summary))]),
         prediction_paragraph(summary),
-        _who(summary),
+        " ".join(filter(None, [_who(summary), _misplaced(summary)])),
     ]
 
 
@@ -102,6 +102,16 @@ def _whether(summary: Summary) -> str:
 def _adjusted(summary: Summary) -> str:
     covariates = summary["outcome"]["covariates"]
     return f", after adjusting for {join_words(covariates)}" if covariates else ""
+
+
+def _misplaced(summary: Summary) -> str:
+    found = (summary["registration"] or {}).get("misplaced", {})
+    if not (named := [f"{name} of {id}" for id, names in found.items() for name in names]):
+        return ""
+    contours = count(len(named), "contour")
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED - 1 :] = [f"{len(named) - _MOST_NAMED + 1} more, which the report lists"]
+    return f"The registration ignored {contours} that the CT puts elsewhere: {join_words(named)}."
 
 
 def _where(summary: Summary) -> str:

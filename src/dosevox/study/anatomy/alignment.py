@@ -1,5 +1,6 @@
 """One patient's way into the template, with each product cached under what it depends on."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,20 +10,26 @@ import numpy as np
 
 from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
+from dosevox.core.cached import cached
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
+from dosevox.io.patient.folder import PatientFolder
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.fields import load_deformation
-from dosevox.registration.pairwise import register_patient
-from dosevox.registration.quality.organ_pairs import OrganPair, organ_pairs
+from dosevox.registration.pairwise import FIELD_STEP
+from dosevox.registration.prepare.anatomy import Anatomy, anatomy_of
+from dosevox.registration.quality.comparison import Comparison
+from dosevox.registration.quality.contours import register_checked
 from dosevox.registration.quality.overlays import outline_rows, registered_cts
 from dosevox.registration.quality.scores import dose_overlaps, score_registration
 from dosevox.study.anatomy.frame import Frame
-from dosevox.study.anatomy.packing import pack_hu
+from dosevox.study.anatomy.packing import pack_deformation, pack_smooth, unpack_deformation
 from dosevox.study.cohort.subjects import Subject
 from dosevox.study.execution.cache import Entry, content_key
 
 DEFORMATIONS, CTS, DOSES = "deformations", "registered-cts", "registered-doses"
+# Only their means over patients are used, in which the rounding cancels.
+_CT_STEPS_HU = {"ct_before": 32, "ct": 16}
 
 
 @dataclass(frozen=True)
@@ -55,14 +62,13 @@ class Alignment:
             start if isinstance(start, str) else start.digest,
         )
         self._scored_key = content_key(self._key, frame.key, subject.anatomy_inputs(frame.names))
-        self._read: Patient | None = None
-        self._found: Deformation | None = None
-        self._warped: list[OrganPair] | None = None
+        self._found: Comparison | None = None
 
     def scores(self) -> dict[str, Any]:
         def compute() -> Entry:
-            parts = self._frame.template(), self._anatomy(), self._deformation()
-            return Entry(score_registration(*parts, pairs=self._pairs()))
+            own, template = self._subject.source.mirrored, self._frame.mirrored
+            mirrored = None if template is None else own != template
+            return Entry(score_registration(self._comparison, mirrored=mirrored))
 
         return dict(self._fetch("scores", self._scored_key, compute).values)
 
@@ -73,7 +79,7 @@ class Alignment:
         ct_key = content_key(self._key, place)
         excluded = self._subject.anatomy_inputs(self._frame.excluded_structures)
         dose_key = content_key(self._scored_key, place, self._subject.dose_inputs(), excluded)
-        self._deformation()
+        self._fetch(DEFORMATIONS, self._key, self._register)
         self._fetch(CTS, ct_key, self._warp_ct)
         overlaps = dict(self._fetch(DOSES, dose_key, self._warp_dose).values)
         start = self._start if isinstance(self._start, str) else "outside"
@@ -81,52 +87,62 @@ class Alignment:
 
     def outlines(self) -> list[dict[str, Any]]:
         def compute() -> Entry:
-            template = self._frame.template()
-            return Entry({"rows": outline_rows(template, self._anatomy(), self._deformation())})
+            patient = self._subject.source.anatomy(self._names, ct=False)
+            entry = self._fetch(DEFORMATIONS, self._key, self._register)
+            deformation = unpack_deformation(entry.arrays)
+            return Entry({"rows": outline_rows(self._frame.template(), patient, deformation)})
 
         return list(self._fetch("outlines", self._scored_key, compute).values["rows"])
 
     def _fetch(self, stage: str, key: str, compute: Callable[[], Entry]) -> Entry:
         return self._subject.fetch(self._frame.cache, stage, key, compute)
 
-    def _anatomy(self) -> Patient:
-        if self._read is None:
-            self._read = self._subject.source.anatomy(self._names)
-        return self._read
+    @cached
+    def _opened(self) -> PatientFolder:
+        return self._subject.source.open()
 
-    def _deformation(self) -> Deformation:
+    @cached
+    def _anatomy(self) -> Anatomy:
+        patient = self._subject.source.anatomy(self._names, opened=self._opened)
+        return anatomy_of(patient, self._frame.options)
+
+    @property
+    def _comparison(self) -> Comparison:
         if self._found is None:
             entry = self._fetch(DEFORMATIONS, self._key, self._register)
-            self._found = Deformation.from_arrays(entry.arrays)
+            deformation, misplaced = unpack_deformation(entry.arrays), entry.values["misplaced"]
+            template = self._frame.template()
+            self._found = Comparison(template, self._anatomy, deformation, tuple(misplaced))
         return self._found
 
-    def _pairs(self) -> list[OrganPair]:
-        if self._warped is None:
-            template = self._frame.template()
-            self._warped = organ_pairs(template, self._anatomy(), self._deformation())
-        return self._warped
-
     def _register(self) -> Entry:
-        template, patient = self._frame.template(), self._anatomy()
+        template, anatomy = self._frame.template(), self._anatomy
         if isinstance(self._start, str):
-            deformation = register_patient(template, patient, start=self._start)
+            found, step = register_checked(template, anatomy, self._start), FIELD_STEP
         else:
-            deformation = load_deformation(
-                self._start.path, template=template.patient, patient=patient
-            )
-        return Entry(arrays=deformation.to_arrays())
+            own = {"template": template.patient, "patient": anatomy.patient}
+            found = Comparison(template, anatomy, load_deformation(self._start.path, **own))
+            step = None
+        self._found = found
+        return Entry({"misplaced": found.misplaced}, pack_deformation(found.deformation, step))
 
     def _warp_ct(self) -> Entry:
-        before, after = registered_cts(self._anatomy(), self._deformation(), self._frame.grid)
-        return Entry(arrays={"ct_before": pack_hu(before), "ct": pack_hu(after)})
+        cts = registered_cts(self._anatomy, self._comparison.deformation, self._frame.grid)
+        steps = zip(_CT_STEPS_HU.items(), cts, strict=True)
+        return Entry(arrays={name: pack_smooth(ct, step) for (name, step), ct in steps})
 
     def _warp_dose(self) -> Entry:
-        patient = replace(self._anatomy(), dose=self._subject.source.dose())
-        frame, deformation = self._frame, self._deformation()
-        return Entry(
-            dose_overlaps(self._frame.template(), patient, deformation, pairs=self._pairs()),
-            {"dose": registered_dose(patient, deformation, frame.grid, frame.excluded_structures)},
-        )
+        frame, found = self._frame, self._comparison
+        own = self._subject.source.dose(opened=self._opened)
+        patient = replace(found.anatomy.patient, dose=own)
+        dose = registered_dose(patient, found.deformation, frame.grid, frame.excluded_structures)
+        return Entry(dose_overlaps(found, own), {"dose": pack_smooth(dose, _dose_step(dose))})
+
+
+def _dose_step(dose: Array) -> float:
+    """A power of two: 1/256 Gy, or less for a low dose, or more where 32 bits would overflow."""
+    _, exponent = math.frexp(np.fmax.reduce(np.abs(dose), axis=None, initial=0))
+    return 2.0 ** max(min(exponent - 14, -8), exponent - 30)
 
 
 def registered_dose(

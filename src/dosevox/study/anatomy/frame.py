@@ -37,6 +37,8 @@ class Frame:
         structure in the study file then registers nobody again.
     region, excluded_structures
         The structures that results must cover, and those whose dose counts as unknown.
+    mirrored
+        Whether the template is a mirror image. None for an average of both kinds.
     """
 
     load: Callable[[], Patient]
@@ -48,6 +50,7 @@ class Frame:
     region: tuple[str, ...]
     excluded_structures: tuple[str, ...]
     cache: Cache
+    mirrored: bool | None
 
     @property
     def guiding_key(self) -> str:
@@ -56,7 +59,7 @@ class Frame:
 
     @property
     def key(self) -> str:
-        return content_key(self.guiding_key, self.names, self.scored)
+        return content_key(self.guiding_key, self.names, self.scored, self.mirrored)
 
     def template(self) -> Template:
         return prepared_template.get(self.key, lambda: prepare_template(self.load(), self.options))

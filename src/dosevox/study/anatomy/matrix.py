@@ -9,6 +9,7 @@ from dosevox.geometry.smoothing import smooth_array
 from dosevox.study.anatomy.alignment import DOSES
 from dosevox.study.anatomy.common import CommonAnatomy
 from dosevox.study.anatomy.frame import Frame
+from dosevox.study.anatomy.packing import unpack_smooth
 from dosevox.study.doses.matrix import DoseMatrix, write_matrix
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import Workers
@@ -25,6 +26,6 @@ def build_matrix(
 
 
 def _row(frame: Frame, bits: Array, fwhm_mm: float, key: str) -> Array:
-    dose = frame.cache.require(DOSES, key).arrays["dose"]
+    dose = unpack_smooth(frame.cache.require(DOSES, key).arrays["dose"])
     smoothed = smooth_array(dose, frame.grid.spacing_mm, fwhm_mm=fwhm_mm)
     return smoothed[unpack_mask(bits, frame.grid.shape)]

@@ -8,14 +8,14 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
 from dosevox.study.anatomy.alignment import CTS
-from dosevox.study.anatomy.packing import UNKNOWN_HU
+from dosevox.study.anatomy.packing import unpack_smooth
 from dosevox.study.anatomy.registering import RegisteredCohort
 from dosevox.study.context import Run
 from dosevox.study.execution.cache import Cache, Entry, content_key
 
 # Where fewer scans reach, their mean would show a single patient.
 _FEWEST_SCANS = 3
-_SCANS_PER_TASK = 25
+_SCANS_PER_TASK = 12
 
 
 def mean_cts(run: Run, cohort: RegisteredCohort) -> dict[str, Volume]:
@@ -38,12 +38,14 @@ def _sums(cache: Cache, keys: Sequence[str]) -> dict[str, Array]:
     """Sums of whole HU and counts of scans. Integers add up alike in any order."""
     sums: dict[str, Array] = {}
     for key in keys:
-        for name, ct in cache.require(CTS, key).arrays.items():
+        for name, packed in cache.require(CTS, key).arrays.items():
+            ct = unpack_smooth(packed)
             if name not in sums:
                 sums[name] = np.zeros((2, *ct.shape), np.int32)
-            known = ct != UNKNOWN_HU
-            sums[name][0] += ct * known
-            sums[name][1] += known
+            unknown = np.isnan(ct)
+            np.copyto(ct, 0, where=unknown)
+            sums[name][0] += ct.astype(np.int32)
+            sums[name][1] += ~unknown
     return sums
 
 

@@ -1,17 +1,76 @@
 """Images as compact arrays, for the cache and for model files."""
 
+import itertools
+import math
 from collections.abc import Mapping
 
 import numpy as np
+from isal import isal_zlib
 
 from dosevox.clinical.patient import Patient
-from dosevox.core.arrays import Array
+from dosevox.core.arrays import Array, unpack_mask
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
+from dosevox.registration.deformation import Deformation
 from dosevox.structures.structure import Structure
 
 UNKNOWN_HU = np.iinfo(np.int16).min
 _STRUCTURE = "structure/"
+_HEAD = 56
+
+
+def pack_smooth(array: Array, step: float) -> Array:
+    """A smooth image or stack as a few bytes, rounded to whole multiples of ``step``. NaN stays.
+
+    What is stored is how each value differs from what its neighbours predict, which is little.
+    """
+    unknown = np.isnan(array)
+    whole = np.rint(array / np.float32(step))
+    np.copyto(whole, 0, where=unknown)
+    width = 2 if max(whole.max(), -whole.min()) < 2**15 else 4
+    rest = whole.astype(f"<i{width}")
+    for axis in (-3, -2, -1):  # Overflow wraps around, and the sums undo that too.
+        along = np.moveaxis(rest, axis, 0)
+        along[1:] -= along[:-1].copy(order="K")
+    # With the sign in the lowest bit, the higher bytes are nearly all zero.
+    codes = ((rest << 1) ^ (rest >> (8 * width - 1))).reshape(-1, 1).view(np.uint8)
+    head = np.array([step, width, array.ndim, *array.shape], "<f8").tobytes().ljust(_HEAD)
+    body = b"".join(
+        [*(codes[:, n].tobytes() for n in range(width)), np.packbits(unknown).tobytes()]
+    )
+    return np.frombuffer(head + isal_zlib.compress(body, 1), np.uint8)
+
+
+def unpack_smooth(packed: Array) -> Array:
+    """The float32 array that `pack_smooth` stored."""
+    step, width, axes, *sizes = packed[:_HEAD].view("<f8").tolist()
+    width, shape = int(width), tuple(map(int, sizes[: int(axes)]))
+    body, size = (
+        np.frombuffer(isal_zlib.decompress(packed[_HEAD:].data), np.uint8),
+        math.prod(shape),
+    )
+    codes = body[:size].astype(f"<u{width}")
+    for n in range(1, width):
+        codes |= body[n * size : (n + 1) * size].astype(codes.dtype) << 8 * n
+    rest = ((codes >> 1) ^ -(codes & 1)).view(f"<i{width}").reshape(shape)
+    for axis in (-3, -2):  # Whole planes at a time, which is far quicker than cumsum.
+        for before, plane in itertools.pairwise(np.moveaxis(rest, axis, 0)):
+            plane += before
+    array = np.cumsum(rest, axis=-1, out=rest).astype(np.float32)
+    array *= np.float32(step)
+    np.copyto(array, np.float32(np.nan), where=unpack_mask(body[width * size :], shape))
+    return array
+
+
+def pack_deformation(deformation: Deformation, step: float | None) -> dict[str, Array]:
+    """``step`` is given if the field is made of its multiples, so that nothing is lost."""
+    arrays = deformation.to_arrays()
+    return arrays if step is None else arrays | {"field": pack_smooth(deformation.field, step)}
+
+
+def unpack_deformation(arrays: Mapping[str, Array]) -> Deformation:
+    field = unpack_smooth(arrays["field"]) if arrays["field"].ndim == 1 else arrays["field"]
+    return Deformation.from_arrays({**arrays, "field": field})
 
 
 def pack_hu(ct: Array) -> Array:

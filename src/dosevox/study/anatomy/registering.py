@@ -1,5 +1,6 @@
 """Register a cohort, and let only good matches through."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import pandas as pd
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.io.images.formats import image_stem
 from dosevox.registration.pairwise import STARTS
-from dosevox.registration.quality.gate import Gate, fit_gate
+from dosevox.registration.quality.gate import Gate, fit_gate, flips
 from dosevox.registration.quality.scores import score_rows
 from dosevox.study.anatomy.alignment import Alignment, Match, OutsideField
 from dosevox.study.anatomy.frame import Frame
@@ -28,6 +29,10 @@ class TooManyFailed(DosevoxError):
     """Over a tenth of a cohort failed the gate."""
 
 
+class FaultyTemplate(TooManyFailed):
+    """The template is flipped, or one of its guiding contours is misplaced."""
+
+
 @dataclass(frozen=True)
 class RegisteredCohort:
     frame: Frame
@@ -43,6 +48,18 @@ class RegisteredCohort:
         return [id for id in self.matches if id not in self.failed]
 
     @property
+    def misplaced(self) -> dict[str, list[str]]:
+        """The contours at fault, of each patient who passed with any."""
+        found = {id: self.gate.misplaced(self.matches[id].scores) for id in self.passed}
+        return {id: names for id, names in found.items() if names}
+
+    @property
+    def remarks(self) -> dict[str, list[str]]:
+        """What to tell of single patients."""
+        remarks = {id: self.gate.remarks(self.matches[id].scores) for id in self.misplaced}
+        return remarks | {id: [f"Registration failed: {why}."] for id, why in self.failed.items()}
+
+    @property
     def table(self) -> pd.DataFrame:
         """One row per patient and structure."""
         status = dict.fromkeys(self.failed, "failed") | dict.fromkeys(self.kept, "kept")
@@ -54,9 +71,10 @@ class RegisteredCohort:
 
     @property
     def scored_table(self) -> pd.DataFrame:
-        """The rows that describe the registration: no failures, and not the template itself."""
-        table = self.table
-        return table[(table.status != "failed") & (table.patient_id != self.template_id)]
+        """The rows that describe the registration: no failure, wrong contour or template."""
+        table, wrong = self.table, self.misplaced
+        sound = [row.structure not in wrong.get(row.patient_id, ()) for row in table.itertuples()]
+        return table[(table.status != "failed") & (table.patient_id != self.template_id) & sound]
 
 
 def register_cohort(
@@ -68,6 +86,7 @@ def register_cohort(
     jobs = [(subject, fields[id] if fields else STARTS[0]) for id, subject in run.subjects.items()]
     found = spread(partial(_match, frame), jobs, "Registering")
     matches = dict(zip(run.subjects, found, strict=True))
+    _stop_if_template_differs(matches, template_id)
     gate = fit_gate(match.scores for id, match in matches.items() if id != template_id)
 
     doubtful = [] if fields else [id for id, m in matches.items() if gate.failures(m.scores)]
@@ -88,14 +107,27 @@ def _match(frame: Frame, job: tuple[Subject, str | OutsideField]) -> Match:
 
 
 def _retry(frame: Frame, gate: Gate, subject: Subject) -> Match:
-    """The first start that passes, or else the least bad."""
-    badness = {}
-    for start in STARTS:
-        alignment = Alignment(frame, subject, start)
-        if not gate.failures(scores := alignment.scores()):
-            return alignment.match()
-        badness[start] = gate.badness(scores)
-    return Alignment(frame, subject, min(badness, key=badness.__getitem__)).match()
+    start = gate.best_start(lambda start: Alignment(frame, subject, start).scores())
+    return Alignment(frame, subject, start).match()
+
+
+def _stop_if_template_differs(matches: Mapping[str, Match], template_id: str | None) -> None:
+    """What most patients seem to have wrong, the template has wrong."""
+    others = [match.scores for id, match in matches.items() if id != template_id]
+    faults = Counter(
+        fault
+        for scores in others
+        for fault in (
+            *(f"its contour {name} is misplaced" for name in scores["misplaced"]),
+            *(f"its CT is flipped {direction}" for direction in flips(scores)),
+        )
+    )
+    if causes := [fault for fault, count in faults.items() if count > max(len(others) / 2, 2)]:
+        raise FaultyTemplate(
+            f"Most patients differ from the template in one way, so {' and '.join(causes)}.",
+            patient=template_id or "",
+            fix="Correct it, or name another template_patient under [registration].",
+        )
 
 
 def _stop_if_many(failed: Mapping[str, str], patients: int) -> None:

@@ -1,6 +1,6 @@
 """Choose a study's template, and keep it while the cohort grows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,8 +10,9 @@ from dosevox.core.errors import DosevoxError, Problem
 from dosevox.io.summary import TemplateSummary
 from dosevox.registration.average import AVERAGE_ROUNDS, average_patient, average_share
 from dosevox.registration.options import RegistrationOptions
+from dosevox.registration.prepare.anatomy import none_contoured
 from dosevox.registration.prepare.survey import rank_templates, survey
-from dosevox.structures.names import is_body, is_organ
+from dosevox.structures.names import find_structure, is_body, is_organ
 from dosevox.study.anatomy.frame import Frame
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.subjects import Subject
@@ -30,40 +31,32 @@ def registration_options(run: Run) -> RegistrationOptions:
 def survey_patients(
     run: Run, subjects: Sequence[Subject]
 ) -> tuple[dict[str, dict[str, Any]], list[Problem]]:
-    """Each patient's fitness as a template, and the faults that only the CT's pixels show."""
-    task = partial(_survey, run.cache, registration_options(run))
-    surveys = {}
+    """Each patient's fitness as a template, and those who cannot be registered."""
+    options, surveys = registration_options(run), {}
     problems: list[Problem] = []
-    found = run.workers.map(task, subjects, "Reading scans", task_bytes=2**30)
-    for subject, result in zip(subjects, found, strict=True):
-        if isinstance(result, dict):
-            surveys[subject.id] = result
+    for subject in subjects:
+        facts = subject.facts["structures"]
+        spelled = {n: n if n in facts else find_structure(n, facts) for n in options.structures}
+        own = {name: facts[spelling] for name, spelling in spelled.items() if spelling}
+        volumes, heights = ({n: own[n][key] for n in own} for key in ("volume_cc", "heights_mm"))
+        if own:
+            surveys[subject.id] = survey(subject.facts["scan_ends_mm"], volumes, heights, options)
         else:
-            problems.extend(result)
+            problems += none_contoured(subject.id, facts, options).problems
     return surveys, problems
 
 
-def _survey(
-    cache: Cache, options: RegistrationOptions, subject: Subject
-) -> dict[str, Any] | tuple[Problem, ...]:
-    names = options.structures
-    key = content_key(subject.anatomy_inputs(names), names, options.open_ended)
-
-    def compute() -> Entry:
-        return Entry(survey(subject.source.anatomy(options.structures), options))
-
-    try:
-        return dict(subject.fetch(cache, "surveys", key, compute).values)
-    except DosevoxError as error:
-        return error.problems
-
-
 def choose_template(
-    run: Run, surveys: dict[str, dict[str, Any]], *, anew: bool = False
+    run: Run,
+    surveys: dict[str, dict[str, Any]],
+    *,
+    anew: bool = False,
+    faulty: Collection[str] = (),
 ) -> tuple[Frame, tuple[str, ...]]:
     """The template, and the patients who would be next best."""
     settings, options = run.study.registration, registration_options(run)
     ranked = [id for id in rank_templates(surveys) if not _lacking(run, run.subjects[id])]
+    first_choice, ranked = ranked[:1], [id for id in ranked if id not in faulty]
     summary = TemplateSummary(kind=settings.template, patient=None, kept=False)
     if run.atlas is not None:
         summary["kind"], members = "atlas", [run.atlas]
@@ -77,8 +70,9 @@ def choose_template(
         )
     else:
         best = ranked[:_MOST_AVERAGED] if settings.template == "average" else ranked[:1]
-        ids = _remembered(run, best, options, anew=anew)
-        summary["kept"], members = ids != best, [run.subjects[id] for id in ids]
+        ids, passed_over = _remembered(run, best, first_choice, anew=anew or bool(faulty))
+        summary["kept"] = ids != best and not passed_over
+        members = [run.subjects[id] for id in ids]
     frame = patient_frame(run, members[0], options)
     if summary["kind"] == "average":
         frame = _averaged(run, frame, members)
@@ -111,6 +105,7 @@ def patient_frame(run: Run, subject: Subject, options: RegistrationOptions) -> F
         run.study.analysis.region or (),
         run.study.analysis.exclude_structures,
         run.cache,
+        subject.source.mirrored,
     )
 
 
@@ -131,9 +126,13 @@ def _lacking(run: Run, subject: Subject) -> list[str]:
 
 
 def _remembered(
-    run: Run, best: list[str], options: RegistrationOptions, *, anew: bool
-) -> list[str]:
-    """The patients who made the last run's template, as long as all are here and unchanged."""
+    run: Run, best: list[str], first_choice: list[str], *, anew: bool
+) -> tuple[list[str], bool]:
+    """The patients who made the last run's template, as long as all are here and unchanged.
+
+    It also tells whether today's first choice was passed over for a fault.
+    """
+    options = registration_options(run)
 
     def anatomy(id: str) -> str | None:
         if id not in run.subjects or _lacking(run, run.subjects[id]):
@@ -144,14 +143,19 @@ def _remembered(
     key = digest([run.study.registration.template, options.structures])
     earlier = None if anew else run.cache.load("template-choice", key)
     if earlier and all(anatomy(id) == then for id, then in earlier.values["members"]):
-        return [id for id, _ in earlier.values["members"]]
-    run.cache.store("template-choice", key, Entry({"members": [(id, anatomy(id)) for id in best]}))
-    return best
+        ids = [id for id, _ in earlier.values["members"]]
+        return ids, earlier.values.get("passed_over") == first_choice
+    passed_over = first_choice if first_choice != best[:1] else None
+    choice = {"members": [(id, anatomy(id)) for id in best], "passed_over": passed_over}
+    run.cache.store("template-choice", key, Entry(choice))
+    return best, bool(passed_over)
 
 
 def _averaged(run: Run, frame: Frame, members: Sequence[Subject]) -> Frame:
     """Move the template to the members' mean shape and intensity, round by round."""
     inputs = [member.anatomy_inputs(frame.names) for member in members]
+    mixed = len({member.source.mirrored for member in members}) > 1
+    mirrored = None if mixed else frame.mirrored
     for number in range(1, AVERAGE_ROUNDS + 1):
         key = content_key(frame.key, inputs)
         if run.cache.load("average", key) is None:
@@ -162,7 +166,7 @@ def _averaged(run: Run, frame: Frame, members: Sequence[Subject]) -> Frame:
             arrays = pack_anatomy(average.ct, average.structures)
             run.cache.store("average", key, Entry(arrays=arrays))
         load = partial(_load_average, run.cache, key)
-        frame = replace(frame, load=load, guiding=key, scored=key)
+        frame = replace(frame, load=load, guiding=key, scored=key, mirrored=mirrored)
     return frame
 
 

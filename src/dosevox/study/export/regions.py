@@ -16,6 +16,7 @@ from dosevox.registration.deformation import Deformation
 from dosevox.registration.mirroring import mirror_volume
 from dosevox.results.study_result import StudyResult, load_results
 from dosevox.study.anatomy.alignment import DEFORMATIONS
+from dosevox.study.anatomy.packing import unpack_deformation
 from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.execution.cache import Cache, file_digests
@@ -200,9 +201,7 @@ class _Exporter:
                 fix=_RUN_AGAIN,
             )
         try:
-            return Deformation.from_arrays(
-                self.cache.require(DEFORMATIONS, then["deformation"]).arrays
-            )
+            return unpack_deformation(self.cache.require(DEFORMATIONS, then["deformation"]).arrays)
         except DosevoxError:
             # Without its index, the next run looks at every stage and not just at its inputs.
             self.cache.forget(INDEX, self.run_key)

@@ -50,7 +50,7 @@ _TABLES = {
 _SETTINGS = {
     "outcome": "column label time_column event_from continuous ordinal covariates",
     "dose": "quantity alpha_beta_gy",
-    "registration": "structures guide spacing_mm engine open_ended template",
+    "registration": "structures guide spacing_mm engine open_ended margin_mm template",
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
     "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed"
     " repeats interactions safeguards sources",

@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ from dosevox.geometry.smoothing import smooth_array
 from dosevox.inference.sources.draws import CarriedSources
 from dosevox.io.patient.folder import PatientFolder
 from dosevox.registration.deformation import Deformation
-from dosevox.registration.pairwise import STARTS, register_patient
+from dosevox.registration.prepare.anatomy import anatomy_of
 from dosevox.registration.prepare.template import Template, prepare_template
+from dosevox.registration.quality.contours import register_checked
 from dosevox.registration.quality.gate import Gate
 from dosevox.registration.quality.scores import score_registration
 from dosevox.study.anatomy.alignment import registered_dose
@@ -65,9 +66,11 @@ class _Applied:
         measured = [p["structure"] for p in self.section.predictors.values() if "metric" in p]
         return [*self.template.patient.structures, *measured]
 
-    def predictors(self, source: PatientSource, opened: PatientFolder) -> dict[str, float]:
+    def predictors(
+        self, source: PatientSource, opened: PatientFolder, notes: list[str]
+    ) -> dict[str, float]:
         wanted = self.section.predictors
-        means = self._mean_doses(source, opened) if self.regions else {}
+        means = self._mean_doses(source, opened, notes) if self.regions else {}
         values = {name: means[p["region"]] for name, p in wanted.items() if "region" in p}
         for name, p in wanted.items():
             if "metric" in p:
@@ -77,7 +80,9 @@ class _Applied:
                     raise DosevoxError(f"{p['structure']} is absent, or dose does not cover it.")
         return values
 
-    def _mean_doses(self, source: PatientSource, opened: PatientFolder) -> dict[str, float]:
+    def _mean_doses(
+        self, source: PatientSource, opened: PatientFolder, notes: list[str]
+    ) -> dict[str, float]:
         section, average = self.section, self.template.patient
         excluded = section.excluded_structures
         patient = source.anatomy([*average.structures, *excluded], opened=opened)
@@ -87,7 +92,7 @@ class _Applied:
             )
         patient = replace(patient, dose=source.dose(opened=opened))
         assert average.ct is not None
-        grid, deformation = average.ct.grid, self._register(patient)
+        grid, deformation = average.ct.grid, self._register(patient, notes)
         dose = registered_dose(patient, deformation, grid, ())
         for region in self.regions.values():
             weights = abs(region.astype(np.float32))
@@ -107,15 +112,25 @@ class _Applied:
             raise DosevoxError(f"The region lies wholly inside {', '.join(excluded)}.")
         return means
 
-    def _register(self, patient: Patient) -> Deformation:
-        attempts = []
-        for start in STARTS:
-            deformation = register_patient(self.template, patient, start=start)
-            attempts.append(score_registration(self.template, patient, deformation))
-            if not self.gate.failures(attempts[-1]):
-                return deformation
-        causes = self.gate.failures(min(attempts, key=self.gate.badness))
-        raise DosevoxError(f"registration failed: {'; '.join(causes)}")
+    def _register(self, patient: Patient, notes: list[str]) -> Deformation:
+        anatomy = anatomy_of(patient, self.template.options)
+
+        @cache
+        def attempt(start: str) -> tuple[Deformation, dict[str, Any]]:
+            found = register_checked(self.template, anatomy, start)
+            # A mirrored study's mean CT has its heart on both sides.
+            mirrored = None if self.section.mirrored else False
+            return found.deformation, score_registration(found, mirrored=mirrored)
+
+        deformation, scores = attempt(self.gate.best_start(lambda start: attempt(start)[1]))
+        causes = self.gate.failures(scores)
+        measured = {own.get("structure") for own in self.section.predictors.values()}
+        needed = measured.union(self.section.excluded_structures)
+        causes += [f"{name} is misplaced" for name in self.gate.misplaced(scores) if name in needed]
+        if causes:
+            raise DosevoxError(f"registration failed: {'; '.join(causes)}")
+        notes += self.gate.remarks(scores)
+        return deformation
 
 
 def voxel_predictors(
@@ -177,7 +192,7 @@ def _apply(
         source = patient_source(id, folder, rules, side=sides.get(id), options=options)
         opened = source.open()
         facts = admit_new_patient(source, opened, kept=kept, measured=model.structures)
-        return model.predictors(source, opened), facts
+        return model.predictors(source, opened, facts["notes"]), facts
     except DosevoxError as error:
         return _reason(error.problems)
 

@@ -29,6 +29,7 @@ _STRIP_MM = 0.5
 class StructureFacts(TypedDict):
     volume_cc: float
     centre_mm: list[float]  # After mirroring.
+    heights_mm: list[float]  # Its lowest and highest z.
     covered_share: float | None  # Measured for organs and for the structures that the study names.
     fit: Fit | None  # None without a dose, and for the body.
 
@@ -41,6 +42,7 @@ class Facts(TypedDict):
     spellings: list[str]  # As in the files.
     structures: dict[str, StructureFacts] | None  # By the study's names. None: unreadable.
     refused: dict[str, list[dict[str, str]]]  # By name, why a structure cannot be built.
+    scan_ends_mm: list[float]  # The lowest and highest z that the CT shows; empty without one.
     max_dose_gy: float | None
     level_gy: float  # The dose of the hottest few cc; 0 without a dose.
     stray_share: float  # Of the high dose, what lies outside the body.
@@ -66,6 +68,7 @@ def patient_facts(
     inventory = Inventory(source.id)
     courses: Sequence[Course] = ()
     structures = placement = None
+    ends_mm: list[float] = []
     refused: dict[str, list[Problem]] = {}
     with gathering(problems):
         opened = opened or source.open()
@@ -75,7 +78,8 @@ def patient_facts(
         problems += () if inventory.has_dose or not needs_dose else no_dose(source.folder).problems
         ct = None
         with gathering(problems):
-            ct = _in_hounsfield_units(opened.ct(), source)
+            ends_mm = _scan_ends_mm(opened.ct(), source)
+            ct = opened.ct()
         with gathering(problems):
             courses = opened.courses()
             if on_this_ct := [course.dose for course in courses if course.ct is None]:
@@ -94,6 +98,7 @@ def patient_facts(
         spellings=list(inventory.structure_names),
         structures=structures,
         refused={name: _as_json(found, source) for name, found in refused.items()},
+        scan_ends_mm=ends_mm,
         max_dose_gy=peak or None,
         level_gy=sum(one.level_gy for one in (placement, *replans) if one),
         stray_share=placement.stray_share() if placement else 0.0,
@@ -113,10 +118,11 @@ def patient_facts(
     )
 
 
-def _in_hounsfield_units(ct: Volume | None, source: PatientSource) -> Volume | None:
-    from dosevox.registration.prepare.scans import checked_ct
+def _scan_ends_mm(ct: Volume | None, source: PatientSource) -> list[float]:
+    """It also refuses a CT that is not in Hounsfield units."""
+    from dosevox.registration.prepare.scans import scan_ends_mm
 
-    return ct and checked_ct(Patient(source.id, ct))
+    return list(scan_ends_mm(Patient(source.id, ct))) if ct else []
 
 
 def _as_json(problems: Iterable[Problem], source: PatientSource) -> list[dict[str, str]]:
@@ -155,6 +161,7 @@ def _measure(
     return StructureFacts(
         volume_cc=structure.volume_cc,
         centre_mm=centre.tolist(),
+        heights_mm=structure.bounds_mm[:, 2].tolist(),
         covered_share=min(shares, default=None),
         fit=placement.fit(blocks) if placement and len(blocks) and not is_body(name) else None,
     )
