@@ -105,12 +105,12 @@ def test_a_fuller_organ_is_not_misplaced(template, patient):
 def test_one_other_organ_does_not_hide_in_the_mean(template, patient, good):
     gate = fit_gate(good)
     assert not any(map(gate.misplaced, good))
-    scores = scored(template, misplaced(patient, "femur_left", (0, 30, 0)))
-    assert (gate.misplaced(scores), gate.failures(scores)) == (["femur_left"], [])
+    scores = scored(template, misplaced(patient, "sacrum", (30, 0, 0)))
+    assert (gate.misplaced(scores), gate.failures(scores)) == (["sacrum"], [])
     # The same overlap where the CTs disagree too is the registration's fault.
-    scores["structures"]["femur_left"]["similarity_near"] -= 0.2
+    scores["structures"]["sacrum"]["similarity_near"] -= 0.2
     assert gate.misplaced(scores) == []
-    assert "the Dice of femur_left" in " ".join(gate.failures(scores))
+    assert "the Dice of sacrum" in " ".join(gate.failures(scores))
 
 
 def test_a_flipped_chest_is_caught_from_its_ct_unless_it_is_meant():

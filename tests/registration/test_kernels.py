@@ -15,8 +15,8 @@ from dosevox.registration.kernels import mapping
 from dosevox.registration.kernels.jacobians import determinants, unfold
 from dosevox.registration.kernels.pyramid import blur
 from dosevox.registration.prepare import contrast
+from dosevox.registration.prepare.coarsening import reduced
 from dosevox.registration.prepare.levels import blank_faces, known_slabs
-from dosevox.registration.prepare.scans import reduced
 
 shapes = st.tuples(*[st.integers(2, 9)] * 3)
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import kernel
+from dosevox.core.jit import inner_kernel, kernel
 
 
 def distance_map(mask: Array, spacing_mm: ArrayLike) -> Array:
@@ -14,7 +14,7 @@ def distance_map(mask: Array, spacing_mm: ArrayLike) -> Array:
     return np.sqrt(squared, out=squared)
 
 
-@kernel()
+@inner_kernel()
 def _envelope(line: Array, step: float, apexes: Array, heights: Array, starts: Array) -> None:
     """Replace each value by the least of (any value + the squared distance to it)."""
     count = 0

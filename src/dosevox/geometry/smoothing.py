@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.jit import REORDER, kernel
+from dosevox.core.jit import REORDER, inner_kernel, kernel
 from dosevox.geometry.volume import Volume
 
 _FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
@@ -62,7 +62,7 @@ def _taps(sigma: float, size: int) -> Array:
     return np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).astype(np.float32)
 
 
-@kernel(fastmath=REORDER)
+@inner_kernel(fastmath=REORDER)
 def _blend_rows(rows: Array, centre: int, taps: Array, out: Array) -> None:
     """The weighted mean of the rows around one, as far as there are any."""
     radius = len(taps) // 2
@@ -75,7 +75,7 @@ def _blend_rows(rows: Array, centre: int, taps: Array, out: Array) -> None:
             out[k] += weight * row[k]
 
 
-@kernel(fastmath=REORDER)
+@inner_kernel(fastmath=REORDER)
 def _correlate(padded: Array, taps: Array, out: Array) -> None:
     out[:] = 0
     for index in range(len(taps)):

@@ -14,7 +14,7 @@ from dosevox.registration.deformation import Deformation
 from dosevox.registration.kernels.jacobians import unfold
 from dosevox.registration.pairwise import register_patient
 from dosevox.registration.prepare.anatomy import carried, structures_of
-from dosevox.registration.prepare.scans import read_scan
+from dosevox.registration.prepare.coarsening import read_scan
 from dosevox.registration.prepare.template import Template
 from dosevox.structures.structure import Structure
 

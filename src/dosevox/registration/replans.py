@@ -8,7 +8,8 @@ from dosevox.geometry.volume import Volume
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.pairwise import STARTS, register_anatomy
 from dosevox.registration.prepare.anatomy import anatomy_of
-from dosevox.registration.prepare.scans import body_mask, read_scan
+from dosevox.registration.prepare.coarsening import read_scan
+from dosevox.registration.prepare.scans import body_mask
 from dosevox.registration.prepare.template import prepare_template
 from dosevox.registration.quality.comparison import Comparison
 from dosevox.structures.structure import Structure

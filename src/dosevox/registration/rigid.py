@@ -9,7 +9,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.kernels import mapping
-from dosevox.registration.prepare.scans import reduced
+from dosevox.registration.prepare.coarsening import reduced
 
 _BINS = 24
 # Voxel size and number of samples.

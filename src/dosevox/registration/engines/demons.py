@@ -49,10 +49,10 @@ class _Stage:
 
 _FIRST = _Stage(15, 1, 3.0, 1.15)
 _COARSE = _Stage(12, 1, 1.1, 1.15)
-_MIDDLE = _Stage(9, 2, 1.0, 0.6, least_weight=5.0)
-_FINEST = _Stage(2, 3, 0.55, 0.45, gain=1.0, momentum=0.6, least_weight=2.5)
+_MIDDLE = _Stage(12, 2, 1.0, 0.7, gain=1.8, momentum=0.75, least_weight=13.5)
+_FINEST = _Stage(2, 3, 0.55, 0.45, gain=1.0, momentum=0.6, least_weight=4.0)
 # How fast a force fades as its node moves. It would be 2 if no weight came from damping.
-_STIFFNESS = np.float32(1.35)
+_STIFFNESS = np.float32(1.25)
 
 
 def run_demons(

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import REORDER, kernel
+from dosevox.core.jit import REORDER, inner_kernel, kernel
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
 
@@ -54,7 +54,7 @@ def double(stack: Array) -> Array:
     return out
 
 
-@kernel(fastmath=REORDER)
+@inner_kernel(fastmath=REORDER)
 def _double_plane(
     coarse: Array, i: int, j0: int, k0: int, nz: int, rows: Array, line: Array, out: Array
 ) -> None:
@@ -90,7 +90,7 @@ def _double(stack: Array, out: Array) -> None:
             _double_plane(stack[c], i, zero, zero, 2 * nz, rows, line, out[c, i])
 
 
-@kernel(fastmath=REORDER)
+@inner_kernel(fastmath=REORDER)
 def _locate(
     shifts: Array,
     scale: np.float32,
@@ -124,7 +124,7 @@ def _locate(
         xs[n], ys[n], zs[n] = u - a + (beyond if outside else zero), v - b, w - c
 
 
-@kernel(fastmath=REORDER)
+@inner_kernel(fastmath=REORDER)
 def _gather(
     image: Array, ny: int, nz: int, cells: Array, weights: Array, pairs: Array, out: Array
 ) -> None:
@@ -202,7 +202,7 @@ def _reslice(image: Array, shift: Array, beyond: np.float32, out: Array) -> None
         _gather(image.reshape(-1), image.shape[1], image.shape[2], cells, shifts, pairs, planes[i])
 
 
-@kernel(fastmath=REORDER)
+@inner_kernel(fastmath=REORDER)
 def _plane_forces(fixed: Array, warped: Array, i: int, nz: int, tuning: Array, sums: Array) -> None:
     """Add one plane's demons forces, and their weights, to ``sums``. NaN contributes nothing."""
     weight, noise, damping, along_z = tuning[0], tuning[1], tuning[2], tuning[3]

@@ -8,7 +8,7 @@ nothing over ``fade`` voxels.
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import REORDER, kernel
+from dosevox.core.jit import REORDER, inner_kernel, kernel
 from dosevox.geometry.resampling import interpolate
 
 _TOLERANCE = 1e-3
@@ -72,7 +72,7 @@ def sample(image: Array, points: Array, outside: float, out: Array) -> None:
             out[n] = interpolate(image, points[n, 0], points[n, 1], points[n, 2], outside)
 
 
-@kernel()
+@inner_kernel()
 def _cell(position: float, size: int) -> tuple[int, float, float]:
     """Along one axis: the nearest cell, the place within it, and how far beyond the grid it is."""
     nearest = min(max(position, 0.0), size - 1.0)

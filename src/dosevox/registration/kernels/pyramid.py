@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from dosevox.core.arrays import Array
-from dosevox.core.jit import REORDER, kernel
+from dosevox.core.jit import REORDER, inner_kernel, kernel
 from dosevox.geometry.grid import Grid
 
 _WIDEST_PASS = 1.15
@@ -35,7 +35,7 @@ def blur(stack: Array, sigma: float) -> Array:
     return stack
 
 
-@kernel(fastmath=REORDER)
+@inner_kernel(fastmath=REORDER)
 def _five_taps(
     a: Array, b: Array, c: Array, d: Array, e: Array, near: np.float32, far: np.float32, out: Array
 ) -> None:

@@ -13,7 +13,8 @@ from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
 from dosevox.registration.kernels.demons import reslice
 from dosevox.registration.options import COARSEST_MM, RegistrationOptions
-from dosevox.registration.prepare.scans import block_factors, long_axis, read_scan, reduced
+from dosevox.registration.prepare.coarsening import block_factors, read_scan, reduced
+from dosevox.registration.prepare.scans import long_axis
 from dosevox.structures.names import find_structure
 from dosevox.structures.structure import MaskStructure, Structure
 

@@ -14,7 +14,7 @@ from dosevox.registration.prepare.anatomy import (
     enclosing,
     mapped_bounds,
 )
-from dosevox.registration.prepare.scans import reduced
+from dosevox.registration.prepare.coarsening import reduced
 from dosevox.registration.prepare.template import Template
 
 STEPS = ("before", "after")

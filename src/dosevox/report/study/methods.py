@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dosevox.inference.methods import METHODS
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
-from dosevox.registration.options import FIELD_MARGIN_MM
+from dosevox.registration.options import RegistrationOptions
 from dosevox.report.blocks import Block, Bullets, Heading, Text
 from dosevox.report.study import terms
 from dosevox.report.study.references import Citations
@@ -72,10 +72,11 @@ def _registration(summary: Summary, cite: Citations) -> Iterator[str]:
         return
     if side := registration["mirrored"]:
         yield f"Patients were mirrored where needed, to put the ipsilateral side on the {side}."
+    margin_mm = summary["settings"]["registration"].get("margin_mm", RegistrationOptions.margin_mm)
     yield f"The template was {terms.template(registration)}."
     yield (
         f"The field was the union of {terms.structure_titles(registration['structures'], summary)}"
-        f", dilated by {FIELD_MARGIN_MM:g} mm, on a grid of {registration['spacing_mm']:g} mm."
+        f", dilated by {margin_mm:g} mm, on a grid of {registration['spacing_mm']:g} mm."
     )
     if (engine := registration["engine"]) == "external":
         yield "Deformation fields were computed with other software."
