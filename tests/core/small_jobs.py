@@ -8,7 +8,7 @@ from dosevox.geometry.resampling import values_at
 from dosevox.inference.phantom import lung_cohort
 from dosevox.ntcp.selection import boosting, forward
 from dosevox.registration.kernels import demons, jacobians, mapping, pyramid
-from dosevox.registration.prepare import contrast, scans
+from dosevox.registration.prepare import coarsening, contrast
 from dosevox.regression.penalised import feature_rows
 from dosevox.regression.penalty_path import elastic_net_path
 from dosevox.structures.rasteriser import block_coverage
@@ -47,7 +47,7 @@ def registration():
     yield pyramid.blur(field.copy(), 1.0)
     yield jacobians.determinants(field)[0]
     yield contrast.local_contrast(100 * image)
-    yield scans.reduced(dv.Volume(image, GRID), 4.0).array
+    yield coarsening.reduced(dv.Volume(image, GRID), 4.0).array
     forces, tuning = np.zeros((4, 3, 3, 3), np.float32), np.array([2, 0.1, 0.3, 1, 0], np.float32)
     box = np.array([[0, 0, 0], [3, 3, 3]])
     demons.add_forces(image, image.T.copy(), box[0], tuning, field, box, forces)

@@ -117,7 +117,7 @@ def known_slabs(image: Array) -> list[Array]:
     slabs, count = [], len(image) // 2
     parts = max(round(count / _SLAB_BLOCKS), 1)
     for first, last in itertools.pairwise(count * np.arange(parts + 1) // parts):
-        known = ~np.isnan(image[2 * first : 2 * last]).all(axis=0)
+        known = np.isfinite(np.fmax.reduce(image[2 * first : 2 * last]))
         if box := bounding_box(known):
             lower, upper = zip(*(((s.start - 1) // 2, s.stop // 2 + 1) for s in box), strict=True)
             slabs.append(np.array([[first, *lower], [last, *upper]], np.int64))

@@ -105,7 +105,7 @@ def _adjusted(summary: Summary) -> str:
 
 
 def _misplaced(summary: Summary) -> str:
-    found = (summary["registration"] or {}).get("misplaced", {})
+    found = registration.get("misplaced", {}) if (registration := summary["registration"]) else {}
     if not (named := [f"{name} of {id}" for id, names in found.items() for name in names]):
         return ""
     contours = count(len(named), "contour")

@@ -74,7 +74,8 @@ class RegisteredCohort:
         """The rows that describe the registration: no failure, wrong contour or template."""
         table, wrong = self.table, self.misplaced
         sound = [row.structure not in wrong.get(row.patient_id, ()) for row in table.itertuples()]
-        return table[(table.status != "failed") & (table.patient_id != self.template_id) & sound]
+        table = table[sound]
+        return table[(table.status != "failed") & (table.patient_id != self.template_id)]
 
 
 def register_cohort(
