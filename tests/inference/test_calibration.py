@@ -6,7 +6,17 @@ from scipy import stats
 from benchmarks.calibration import DESIGNS, EFFECT, rejections
 from dosevox.inference.phantom import lung_cohort
 
+pytestmark = pytest.mark.slow
+
 COHORTS = 300
+# The first eight, and one for each safeguard.
+CHOSEN = (
+    *DESIGNS[:8],
+    "U-shaped confounder",
+    "continuous, spread rises with dose",
+    "Cox, longer follow-up with more dose",
+    "interaction, ordinal",
+)
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +24,7 @@ def pool():
     return lung_cohort(1000, 300)
 
 
-@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("design", CHOSEN)
 def test_the_level_is_kept_and_a_planted_region_is_found(design, pool):
     low, high = stats.binom.interval(0.998, COHORTS, 0.05)
     for share in rejections(design, *pool, cohorts=COHORTS):

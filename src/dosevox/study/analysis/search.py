@@ -96,7 +96,7 @@ class Search:
 def run_test(search: Search, workers: Workers, n_jobs: int | None) -> PermutationTest:
     shuffles = search.plan()[1]
     maxima = _maxima(search, search.key, shuffles, workers)
-    return conclude(search.prepared(n_jobs), shuffles, search.options, maxima)
+    return conclude(search.prepared(n_jobs), shuffles, search.options, maxima, n_jobs=n_jobs)
 
 
 def p_across_outcomes(
@@ -179,7 +179,7 @@ def find_regions(search: Search, ids: Sequence[str] | None, n_jobs: int) -> Foun
     def compute() -> Entry:
         prepared, options = search.prepare(shuffles.design, n_jobs), search.options
         maxima = null_maxima(prepared, shuffles, options, n_jobs=n_jobs)
-        test = conclude(prepared, shuffles, options, maxima)
+        test = conclude(prepared, shuffles, options, maxima, n_jobs=n_jobs)
         return Entry(
             {"global_p": {m: test[m].global_p for m in test}, "peak": peak_of(test)},
             {method: np.packbits(sought_region(test, method)) for method in test},
