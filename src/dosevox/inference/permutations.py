@@ -9,7 +9,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.design import Design
-from dosevox.inference.kernels.products import PANEL, Contrasts, dense_contrasts
+from dosevox.inference.kernels.products import Contrasts, dense_contrasts
 from dosevox.inference.options import MOST_PERMUTATIONS, InferenceOptions, PermutationOptions
 
 _PER_STREAM = 250  # Permutations drawn from one random stream.
@@ -123,7 +123,7 @@ def contrasts_of(design: Design, rows: Array) -> Contrasts:
         length = float(np.linalg.norm(design.residuals))
         # Within strata, a patient's weight depends only on the outcome that they are given.
         weights = (design.residuals / length).astype(np.float32)[rows]
-        return Contrasts(np.ascontiguousarray(weights), members * PANEL, sign / length)
+        return Contrasts(np.ascontiguousarray(weights), members.astype(np.uint16), sign / length)
     weights = design.resampled(rows)
     # Not a matrix product: BLAS would round a row differently in blocks of other sizes.
     for term in design.basis.T:

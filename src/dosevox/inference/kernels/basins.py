@@ -21,6 +21,7 @@ from dosevox.inference.kernels.simd import Scalar, count_bits, load, lowest_bit,
 WORD = 64
 # The most links that one word can add: 13 directions for each of its voxels.
 LINKS_PER_WORD = 13 * WORD
+_ALL_BUT_LAST = 2**63 - 1
 
 
 class Segments(NamedTuple):
@@ -67,12 +68,11 @@ def trace(
             continue
         if linked + LINKS_PER_WORD > len(heights):
             return 0, -1
-        back = load(box, at - 1, WORD)
-        rising, joined = inside & (here > back), inside << 1 | (box[at - 1] > floor)
-        rose = rising << 1 | (box[at - 1] > max(floor, box[at - 2]))
-        before[word], starts[word] = started, rising & ~rose
-        started += count_bits(rising & ~rose)
-        bits = rising & ~(load(box, at + 1, WORD) > here)
+        rising = inside & (here > load(box, at - 1, WORD))
+        first = rising & ~(rising << 1 | (box[at - 1] > max(floor, box[at - 2])))
+        before[word], starts[word] = started, first
+        started += count_bits(first)
+        bits = rising & ~(rising >> 1 & _ALL_BUT_LAST | (box[at + WORD] > box[at + WORD - 1]) << 63)
         while bits:
             voxel = np.uint64(at + lowest_bit(bits))
             summits[np.uint64(topped)], peaks[np.uint64(topped)] = voxel, box[voxel]
@@ -81,22 +81,22 @@ def trace(
         for row in range(len(steps)):
             step = steps[row, 0]
             there = at - step
-            height = min(load(box, at, WORD), load(box, there, WORD))
             if row == 0:
-                bits = rising & ~rose & joined
-            elif row < 3:
-                # Of equal links the first is kept, so that no two are dropped for each other.
-                earlier = max(lowest, min(load(box, at - 1, WORD), load(box, there - 1, WORD)))
-                later = min(load(box, at + 1, WORD), load(box, there + 1, WORD))
-                if row == 2:
-                    earlier = max(earlier, min(load(box, at - y, WORD), load(box, there - y, WORD)))
-                    later = max(later, min(load(box, at + y, WORD), load(box, there + y, WORD)))
-                bits = (height > earlier) & ~(later > height)
+                bits = first & (inside << 1 | (box[at - 1] > floor))
             else:
-                detour = lowest
-                for column in range(1, steps.shape[1]):
-                    detour = max(detour, load(box, at - steps[row, column], WORD))
-                bits = height > detour
+                height, rival = min(load(box, at, WORD), load(box, there, WORD)), lowest
+                if row < 3:
+                    # Of equal links the first is kept, so that no two are dropped for each other.
+                    rival = max(rival, min(load(box, at - 1, WORD), load(box, there - 1, WORD)))
+                else:
+                    for column in range(1, steps.shape[1]):
+                        rival = max(rival, load(box, at - steps[row, column], WORD))
+                bits = height > rival
+                if row < 3:
+                    bits &= ~(bits >> 1 & _ALL_BUT_LAST)
+                if row == 2:
+                    bits &= height > min(load(box, at - y, WORD), load(box, there - y, WORD))
+                    bits &= ~(min(load(box, at + y, WORD), load(box, there + y, WORD)) > height)
             while bits:
                 near, link = at + lowest_bit(bits), np.uint64(linked)
                 ends[link, 0] = _segment_at(before, starts, near)
@@ -142,15 +142,17 @@ def join_basins(
         parents[segment] = segment
     for link in range(linked):
         a, b = ends[link, 0], ends[link, 1]
-        low, high = (a, b) if peaks[a] <= peaks[b] else (b, a)
-        parents[low if heights[link] >= peaks[low] else spare] = high
-    moved = True
-    while moved:
-        moved = False
+        # In arithmetic, since a branch would be mispredicted half the time.
+        swap = (a ^ b) * np.uint32(peaks[a] > peaks[b])
+        missed = np.uint32(heights[link] < min(peaks[a], peaks[b]))
+        parents[np.uint32(max(a ^ swap, spare * missed))] = b ^ swap
+    deep = True
+    while deep:
+        deep = False
         for segment in range(len(peaks)):
             parent = parents[segment]
-            parents[segment] = parents[parents[parent]]
-            moved |= parents[segment] != parent
+            parents[segment] = parents[parents[parents[parent]]]
+            deep |= parents[segment] != parents[parents[segment]]
     count = 0
     for segment in range(len(peaks)):
         basins[segment] = count

@@ -36,6 +36,7 @@ def room_for_basins(count: int) -> Clusters:
 @inner_kernel(forceinline=True)
 def _find(parents: Array, node: Scalar) -> Scalar:
     """The root of a node's set, halving the path on the way."""
+    parents[node] = node = parents[parents[node]]  # Nearly always enough, and needs no branch.
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]

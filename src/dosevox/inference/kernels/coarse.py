@@ -1,8 +1,9 @@
-"""The product in bytes, which is several times as quick, with a true bound on its error.
+"""The product in small integers, which is several times as quick, with a true bound on its error.
 
 With x = scale * a + e and w = step * b + f, for whole numbers a and b, x.w differs from
 scale * step * a.b by at most |e| |step * b| + |x| |f|. Products are added in 16 bits, a *group* of
 patients at a time. The scales keep each group's final sum in range, so it may wrap on the way.
+In general a and b are bytes. For two groups, a has 16 bits, and the members' rows are added up.
 """
 
 from typing import NamedTuple
@@ -26,16 +27,19 @@ from dosevox.inference.kernels.simd import (
     where_above,
 )
 
-_PAIRS = 32  # Of patients, per group.
+_GROUP = 64
+_PAIRS = _GROUP // 2
 _HALF = 32  # Lanes at once.
 _OFFSET = 64  # Makes the weights' bytes positive.
 _MOST_SUM = 32767
+_MOST_ADDED = 1_000_000  # Patients times members. Beyond it, 16 bits are coarser than bytes.
 
 
 class Coarse(NamedTuple):
-    """Shuffled outcomes in bytes."""
+    """Shuffled outcomes in whole numbers."""
 
-    pairs: Array  # (shuffles, pairs of patients), as `add_pairs` takes them
+    pairs: Array  # (shuffles, pairs of patients), as `add_pairs` takes them, or no columns
+    members: Array
     step: float
     length: float  # The largest |step * b|.
     error: float  # The largest |f|.
@@ -45,21 +49,21 @@ class Coarse(NamedTuple):
 def coarse_contrasts(contrasts: Contrasts) -> Coarse:
     weights, members, gain = contrasts
     count, patients = weights.shape
-    whole = np.zeros((count, patients + -patients % (2 * _PAIRS)), np.float32)
-    if members.size:
-        np.put_along_axis(whole, members // PANEL, np.sign(gain), axis=1)
-        step, error = abs(gain), 0.0
-    else:
-        whole[:, :patients] = weights
-        largest = float(abs(weights).max())
-        step = max(largest / (_OFFSET - 1), _longest(whole, 2 * _PAIRS) / _MOST_SUM**0.5, 1e-9)
-        whole = np.rint(whole / step)
-        error = _longest(weights - step * whole[:, :patients], patients)
+    if 0 < (size := members.shape[1]) <= _MOST_ADDED / patients:
+        room = (_MOST_SUM - size) / size**0.5
+        return Coarse(
+            np.empty((count, 0), np.uint32), members, gain, abs(gain) * size**0.5, 0.0, room
+        )
+    whole = np.zeros((count, patients + -patients % _GROUP), np.float32)
+    whole[:, :patients] = weights
+    largest = float(abs(weights).max())
+    step = max(largest / (_OFFSET - 1), _longest(whole, _GROUP) / _MOST_SUM**0.5, 1e-9)
+    whole = np.rint(whole / step)
+    error = _longest(weights - step * whole[:, :patients], patients)
     pairs = (whole[:, : patients + patients % 2] + _OFFSET).astype(np.uint8).view(np.uint16)
-    room = _MOST_SUM / (_longest(whole, 2 * _PAIRS) + 0.01) - (2 * _PAIRS) ** 0.5 / 2
-    return Coarse(
-        pairs * np.uint32(0x10001), step, step * _longest(whole, whole.shape[1]), error, room
-    )
+    room = _MOST_SUM / (_longest(whole, _GROUP) + 0.01) - _GROUP**0.5 / 2
+    length = step * _longest(whole, whole.shape[1])
+    return Coarse(pairs * np.uint32(0x10001), members, step, length, error, room)
 
 
 def _longest(values: Array, width: int) -> float:
@@ -67,43 +71,59 @@ def _longest(values: Array, width: int) -> float:
     return float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max()))
 
 
-def room_for_bytes(patients: int) -> Array:
-    """Per half of a panel and per group: a row that undoes the offset, then a row per pair."""
-    groups = -(-patients // (2 * _PAIRS))
-    return aligned_zeros(2, groups, (_PAIRS + 1) * _HALF // 2).view(np.int16)
+def room_for_panel(patients: int) -> Array:
+    """Per half of a panel and per group: a row that undoes the offset, then a row per pair.
+
+    There is room for a row per patient too.
+    """
+    groups = -(-patients // _GROUP)
+    return aligned_zeros(2, groups, _GROUP * _HALF // 2).view(np.int16)
 
 
 @inner_kernel()
 def round_panel(panel: Array, coarse: Coarse, packed: Array, units: Array) -> None:
     """Pack a panel. The rows of ``units`` receive each lane's scale * step, and its error bound."""
     zero, byte = splat(0.0, _HALF), splat(256.0, _HALF)
-    patients, groups = len(panel), packed.shape[1]
+    patients, groups, in_bytes = len(panel), packed.shape[1], coarse.pairs.shape[1] > 0
     for half in range(2):
-        lane, squares, errors, scale = half * _HALF, zero, zero, splat(1e-15, _HALF)
+        lane, squares, errors, scale = half * _HALF, zero, zero, splat(1e-25, _HALF)
         for group in range(groups):
             own = zero
-            for i in range(2 * _PAIRS * group, min(2 * _PAIRS * (group + 1), patients)):
+            for i in range(_GROUP * group, min(_GROUP * (group + 1), patients)):
                 x = load(panel, i * PANEL + lane, _HALF)
                 own, scale = multiply_add(x, x, own), max(scale, abs(x) * splat(1 / 127, _HALF))
             squares, scale = squares + own, max(scale, root(own) / splat(coarse.room, _HALF))
+        if not in_bytes:
+            scale = max(root(squares) / splat(coarse.room, _HALF), splat(1e-25, _HALF))
         inverse = splat(1.0, _HALF) / scale
         for group in range(groups):
             at, added, pair = (half * groups + group) * packed.shape[2], zero, zero
-            for i in range(min(2 * _PAIRS, patients - 2 * _PAIRS * group)):
-                x = load(panel, (2 * _PAIRS * group + i) * PANEL + lane, _HALF)
+            for i in range(min(_GROUP, patients - _GROUP * group)):
+                x = load(panel, (_GROUP * group + i) * PANEL + lane, _HALF)
                 a = nearest(x * inverse)
                 errors, added = multiply_add(x - a * scale, x - a * scale, errors), added + a
                 pair = multiply_add(a, byte, pair) if i & 1 else where_above(zero, a, a + byte, a)
-                store(packed, at + (i // 2 + 1) * _HALF, to_integers(pair, packed))
-            store(packed, at, to_integers(added * splat(-1.0 * _OFFSET, _HALF), packed))
+                to = at + (i // 2 + 1) * _HALF if in_bytes else (_GROUP * group + i) * PANEL + lane
+                store(packed, to, to_integers(pair if in_bytes else a, packed))
+            if in_bytes:
+                store(packed, at, to_integers(added * splat(-1.0 * _OFFSET, _HALF), packed))
         slack = root(errors) * splat(coarse.length, _HALF)
         store(units, lane, scale * splat(coarse.step, _HALF))
         store(units, PANEL + lane, multiply_add(root(squares), splat(coarse.error, _HALF), slack))
 
 
 @inner_kernel()
-def multiply_bytes(packed: Array, pairs: Array, picks: Array, out: Array) -> None:
+def multiply_coarsely(packed: Array, coarse: Coarse, picks: Array, out: Array) -> None:
     """As `products.multiply`, but gives a.b."""
+    pairs, members = coarse.pairs, coarse.members
+    if not pairs.shape[1]:
+        for place in range(len(picks)):
+            pick = picks[place]
+            added = load(packed, PANEL * members[pick, 0], PANEL)
+            for i in range(1, members.shape[1]):
+                added += load(packed, PANEL * members[pick, np.uint64(i)], PANEL)
+            store(out, place * PANEL, to_floats(added))
+        return
     last, groups = len(picks) - 1, packed.shape[1]
     for first in range(0, len(picks), 6):
         a, b, c = picks[first], picks[min(first + 1, last)], picks[min(first + 2, last)]

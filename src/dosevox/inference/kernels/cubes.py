@@ -9,7 +9,16 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.jit import kernel
 from dosevox.inference.kernels.products import PANEL
-from dosevox.inference.kernels.simd import largest, load, multiply_add, root, splat, store, total
+from dosevox.inference.kernels.simd import (
+    largest,
+    load,
+    multiply_add,
+    prefetch,
+    root,
+    splat,
+    store,
+    total,
+)
 
 CUBES = 16  # per tile
 VECTORS = PANEL // CUBES
@@ -38,7 +47,9 @@ def tiles_of(tested: Array) -> Array:
 @kernel(_nrt=False)
 def gather(doses: Array, rows: Array, columns: Array, tile: Array) -> None:
     for i in range(len(rows)):
-        row, out = doses[rows[i]], tile[i]
+        row, out, ahead = doses[rows[i]], tile[i], doses[rows[min(i + 1, len(rows) - 1)]]
+        for lane in range(TILE // 16):  # About one voxel of each cache line.
+            prefetch(ahead, columns[lane // 16 * 256 + lane % 16 + 128])
         for lane in range(TILE):
             out[lane] = row[columns[lane]]
 

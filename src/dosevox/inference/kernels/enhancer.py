@@ -41,7 +41,8 @@ class Enhancer:
         self._box, self._placed = aligned_zeros(words * WORD), lattice.whole
         self._codes = np.empty(voxels + CHUNK, np.int32)
         self._bins, self._layers = np.empty(BINS, np.int64), np.empty((BINS, 2))
-        self._keys, self._voxels = np.empty((2, voxels, 2), np.uint32)
+        self._firsts = np.empty(BINS + 1, np.uint32)
+        self._keys, self._ordered, self._voxels = np.empty((3, voxels, 2), np.uint32)
         summits, self._parents, self._basins = np.empty((3, voxels + 1), np.uint32)
         before, starts = np.empty(words, np.uint32), np.zeros(words, np.int64)
         self._segments = Segments(before, starts, summits, np.empty(voxels, np.float32))
@@ -110,12 +111,16 @@ class Enhancer:
         """The placed blob's largest score, and the voxels that were listed for it."""
         merged, trunk = self._merge(0.0)
         keys, voxels = self._list(None if scale else 0.0)
-        layers = fill_layers(self._bins, keys.view(np.float32), scale, self._layers) if scale else 0
-        _sort(keys)
+        if scale:
+            listed, keys = keys, self._ordered[: len(keys)]
+            layers = fill_layers(self._bins, listed, scale, self._firsts, keys, self._layers)
+        else:
+            layers = 0
+            _sort(keys)
         weights = _NOTHING if self._lattice.sizes is None else self._lattice.sizes[voxels[:, 1]]
-        listed, rest = (keys, voxels, weights), (trunk, self._layers[:layers])
+        lists, rest = (keys, voxels, weights), (trunk, self._layers[:layers])
         power = self._h + 1
-        best = flood(self._clusters, self._count, merged, *listed, *rest, self._e, power, entries)
+        best = flood(self._clusters, self._count, merged, *lists, *rest, self._e, power, entries)
         return best / power, voxels
 
     def _measure(self, floor: float) -> tuple[Array, Array, Array, Array]:

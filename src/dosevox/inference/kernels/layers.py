@@ -49,11 +49,26 @@ def place_blob(
 
 
 @kernel(_nrt=False)
-def fill_layers(bins: Array, listed: Array, scale: Scalar, layers: Array) -> int:
-    """Take the listed voxels' heights out of the bins, and give the rest as `flood` takes them."""
-    for voxel in range(len(listed)):
-        code = np.int64(listed[voxel, 1] * scale + _ZERO)
+def fill_layers(
+    bins: Array, keys: Array, scale: Scalar, firsts: Array, ordered: Array, layers: Array
+) -> int:
+    """Take the listed voxels out of the bins, and give the rest as `flood` takes them.
+
+    ``ordered`` receives the listed voxels' keys in the order of their bins.
+    """
+    heights = keys.view(np.float32)
+    for place in range(BINS + 1):
+        firsts[place] = 0
+    for voxel in range(len(keys)):
+        code = np.int64(heights[voxel, 1] * scale + _ZERO)
         bins[np.uint32(code >> _FINE_BITS)] -= _ONE + (code & _FINE)
+        firsts[np.uint32((code >> _FINE_BITS) + 1)] += 1
+    for place in range(BINS):
+        firsts[place + 1] += firsts[place]
+    for voxel in range(len(keys)):
+        own = np.uint32(np.int64(heights[voxel, 1] * scale + _ZERO) >> _FINE_BITS)
+        to = firsts[own]
+        ordered[to, 0], ordered[to, 1], firsts[own] = keys[voxel, 0], keys[voxel, 1], to + 1
     filled = 0
     for place in range(BINS - 1, CHUNK - 1, -1):
         count = bins[place] >> _SUM_BITS & _SUM >> _FINE_BITS

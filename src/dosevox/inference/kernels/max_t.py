@@ -1,7 +1,7 @@
 """The largest t of each shuffle, computing few of the voxels.
 
 A cube is skipped if its bound lies below the shuffle's maximum so far, and then again if the
-product in bytes does. Both are true bounds, so the maximum has the bits of the whole map's.
+product in integers does. Both are true bounds, so the maximum has the bits of the whole map's.
 """
 
 from typing import NamedTuple
@@ -13,12 +13,19 @@ from dosevox.core.jit import inner_kernel, kernel
 from dosevox.inference.kernels.coarse import (
     Coarse,
     coarse_contrasts,
-    multiply_bytes,
-    room_for_bytes,
+    multiply_coarsely,
+    room_for_panel,
     round_panel,
 )
 from dosevox.inference.kernels.cubes import CUBES, TILE, VECTORS, describe, gather
-from dosevox.inference.kernels.panels import Columns, Scratch, fit_panel, new_scratch, panel_t
+from dosevox.inference.kernels.panels import (
+    SCALE,
+    Columns,
+    Scratch,
+    fit_panel,
+    new_scratch,
+    panel_t,
+)
 from dosevox.inference.kernels.products import PANEL, PIECE, Contrasts
 from dosevox.inference.kernels.simd import (
     aligned_zeros,
@@ -60,7 +67,7 @@ class Screen:
         tile = aligned_zeros(patients, TILE)
         gathered = Columns(tile.view(), np.arange(patients), basis, fewest)
         gathered.doses.flags.writeable = False  # As the matrix is, so that nothing compiles twice.
-        scratch, packed = new_scratch(gathered), room_for_bytes(patients)
+        scratch, packed = new_scratch(gathered), room_for_panel(patients)
         cubes, radii = aligned_zeros(CUBES, patients, PANEL), aligned_zeros(CUBES)
         units, values = aligned_zeros(2 * PANEL), aligned_zeros(PIECE, PANEL)
         lists, lengths = np.empty((CUBES, len(best)), np.uint32), np.empty(CUBES, np.int64)
@@ -104,7 +111,8 @@ def _fit_cubes(tile: Columns, scratch: Scratch, cubes: Array, missing: Array) ->
         for j in range(fit_panel(tile, cube * PANEL, _ALL_INSIDE, scratch)):
             missing[scratch.missing[j]] = True
         for at in range(0, size, CUBES):
-            store(cubes, cube * size + at, load(scratch.panel, at, CUBES))
+            scale = load(scratch.fit, SCALE * PANEL + (at & PANEL - 1), CUBES)
+            store(cubes, cube * size + at, load(scratch.panel, at, CUBES) * scale)
 
 
 @kernel(_nrt=False)
@@ -129,13 +137,12 @@ def _screen(
         lengths[cube] = 0
     for first in range(0, len(everyone), PIECE):
         picks = everyone[first : first + PIECE]
-        multiply_bytes(packed, coarse.pairs, picks, products)
+        multiply_coarsely(packed, coarse, picks, products)
         for b in range(len(picks)):
             centre = load(products, b * PANEL, CUBES) * load(units, 0, CUBES)
             bound = max(centre * up, centre * down) + slack
             for at in range(CUBES, VECTORS * CUBES, CUBES):
-                along = abs(load(products, b * PANEL + at, CUBES))
-                bound = multiply_add(along, load(units, at, CUBES), bound)
+                bound += abs(load(products, b * PANEL + at, CUBES) * load(units, at, CUBES))
             open_cubes = bound > splat(_least_product(bar, picks[b]), CUBES)
             while open_cubes:
                 cube = np.uint64(lowest_bit(open_cubes))
@@ -157,7 +164,7 @@ def _compute(
     lists: Array,
     lengths: Array,
 ) -> None:
-    """Shorten each cube's list by the product in bytes, and compute what is left."""
+    """Shorten each cube's list by the product in integers, and compute what is left."""
     up, down = splat(bar.sign, PANEL), splat(bar.other_sign, PANEL)
     for cube in range(CUBES):
         listed, kept = lists[cube, : lengths[cube]], np.uint64(0)
@@ -165,12 +172,17 @@ def _compute(
             continue
         lacking = fit_panel(tile, cube * PANEL, _ALL_INSIDE, scratch)
         round_panel(scratch.panel, coarse, packed, units)
+        scale = load(scratch.fit, SCALE * PANEL, PANEL)
+        unit, slack = load(units, 0, PANEL) * scale, load(units, PANEL, PANEL) * scale
+        one_way, other_way = unit * up, unit * down
         for first in range(0, len(listed), PIECE):
             picks = listed[first : first + PIECE]
-            multiply_bytes(packed, coarse.pairs, picks, values)
+            multiply_coarsely(packed, coarse, picks, values)
             for b in range(len(picks)):
-                r = load(values, b * PANEL, PANEL) * load(units, 0, PANEL)
-                bound = largest(max(r * up, r * down) + load(units, PANEL, PANEL))
+                r = load(values, b * PANEL, PANEL)
+                bound = largest(
+                    max(multiply_add(r, one_way, slack), multiply_add(r, other_way, slack))
+                )
                 listed[kept] = pick = picks[b]
                 kept += np.uint64(bound > _least_product(bar, pick))
         listed = listed[: np.int64(kept)]

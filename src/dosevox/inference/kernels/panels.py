@@ -32,8 +32,7 @@ COUNT, MEAN, SQUARES, SCALE, FREEDOM = range(FIT_ROWS := 5)
 _LEAST_UNEXPLAINED = 1e-6
 # Of a vector of unit length, less than this squared length is only rounding.
 _LEAST_SQUARES = 1e-5
-# Hardware follows too few streams for a row per patient, so each row is fetched a panel ahead.
-_AHEAD = PANEL
+_HALF = PANEL // 2  # As many lanes as leave room in the registers.
 
 
 class Columns(NamedTuple):
@@ -48,7 +47,7 @@ class Columns(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's panel, and what `fit_panel` finds out about it."""
 
-    panel: Array  # The residuals, of unit length.
+    panel: Array  # The residuals.
     fit: Array
     missing: Array  # The patients who are missing from any voxel that is tested.
     gaps: Array  # Per missing patient: 1 in the voxels that lack them.
@@ -65,6 +64,39 @@ def new_scratch(columns: Columns) -> Scratch:
     return Scratch(
         panel, fit, missing, gaps, aligned_zeros(terms, patients, PANEL), slopes, products
     )
+
+
+@inner_kernel()
+def _find_gaps(fewest: int, inside: Array, scratch: Scratch) -> int:
+    """Count and add up the known doses, give the others their mean, and list the missing."""
+    panel, fit, missing, gaps, _, _, _ = scratch
+    zero, one, below = splat(0.0, WIDE), splat(1.0, WIDE), splat(-1.0, WIDE)
+    for lane in range(0, PANEL, WIDE):
+        count = added = zero
+        for i in range(len(panel)):
+            dose = load(panel, i * PANEL + lane, WIDE)
+            count += where_above(abs(dose), below, one, zero)
+            added += where_above(abs(dose), below, dose, zero)
+        store(fit, COUNT * PANEL + lane, count)
+        store(fit, MEAN * PANEL + lane, added)
+    lacking = 0
+    for i in range(len(panel)):
+        if not ~(abs(load(panel, i * PANEL, PANEL)) > splat(-1.0, PANEL)):
+            continue
+        lacks = 0
+        for lane in range(0, PANEL, WIDE):
+            dose, count = load(panel, i * PANEL + lane, WIDE), load(fit, COUNT * PANEL + lane, WIDE)
+            usable = where_above(count, splat(fewest - 0.5, WIDE), load(inside, lane, WIDE), zero)
+            gap, mean = (
+                where_above(abs(dose), below, zero, usable),
+                load(fit, MEAN * PANEL + lane, WIDE) / count,
+            )
+            store(gaps, lacking * PANEL + lane, gap)
+            store(panel, i * PANEL + lane, where_above(abs(dose), below, dose, mean))
+            lacks |= gap > zero
+        missing[lacking] = i
+        lacking += lacks != 0
+    return lacking
 
 
 @inner_kernel()
@@ -119,54 +151,64 @@ def fit_panel(columns: Columns, start: int, inside: Array, scratch: Scratch) -> 
     """
     doses, rows, basis, fewest = columns
     panel, fit, patients = scratch.panel, scratch.fit, len(rows)
-    zero, one, below = splat(0.0, PANEL), splat(1.0, PANEL), splat(-1.0, PANEL)
-    count = total = before = after = zero
+    lacking, all_lanes = np.int64(0), splat(0.0, PANEL)
     for i in range(patients):
-        at = rows[i] * doses.shape[1] + start
-        prefetch(doses, at + _AHEAD)
-        dose = load(doses, at, PANEL)
-        count += where_above(abs(dose), below, one, zero)
-        total += where_above(abs(dose), below, dose, zero)
-        store(panel, i * PANEL, dose)
-    usable = where_above(count, splat(fewest - 0.5, PANEL), load(inside, 0, PANEL), zero)
-    mean, lacking = total / count, np.int64(0)
-    if usable * (splat(1.0 * patients, PANEL) - count) > zero:
+        line = load(doses, rows[i] * doses.shape[1] + start, PANEL)
+        store(panel, i * PANEL, line)
+        all_lanes += line
+    store(fit, MEAN * PANEL, all_lanes)
+    store(fit, COUNT * PANEL, splat(1.0 * patients, PANEL))
+    if ~(abs(all_lanes) > splat(-1.0, PANEL)):
+        lacking = _find_gaps(fewest, inside, scratch)
+
+    zero, one = splat(0.0, _HALF), splat(1.0, _HALF)
+    for lane in range(0, PANEL, _HALF):
+        count, before = load(fit, COUNT * PANEL + lane, _HALF), zero
+        mean = load(fit, MEAN * PANEL + lane, _HALF) / count
         for i in range(patients):
-            gap = where_above(abs(load(panel, i * PANEL, PANEL)), below, zero, usable)
-            store(scratch.gaps, lacking * PANEL, gap)
-            scratch.missing[lacking] = i
-            lacking += (gap > zero) != 0
-    for at in range(0, patients * PANEL, PANEL):
-        dose = load(panel, at, PANEL)
-        dose = where_above(abs(dose), below, dose - mean, zero)
-        before = multiply_add(dose, dose, before)
-        store(panel, at, dose)
-    store(fit, COUNT * PANEL, count)
-    store(fit, MEAN * PANEL, mean)
-    store(fit, SQUARES * PANEL, before)
-    store(fit, FREEDOM * PANEL, count - splat(len(basis) + 1.0, PANEL))
+            # Hardware follows too few streams for a row per patient, so the next panel is fetched.
+            prefetch(doses, rows[i] * doses.shape[1] + start + PANEL + lane)
+            dose = load(panel, i * PANEL + lane, _HALF) - mean
+            before = multiply_add(dose, dose, before)
+            store(panel, i * PANEL + lane, dose)
+        store(fit, MEAN * PANEL + lane, mean)
+        store(fit, SQUARES * PANEL + lane, before)
+        store(fit, FREEDOM * PANEL + lane, count - splat(len(basis) + 1.0, _HALF))
     if lacking:
         _fill_gaps(basis, scratch, lacking)
-    # Where the covariates explain nearly all, a second round removes what rounding left of them.
-    wanted, rounds = usable, 0
-    while rounds < 2 and wanted > zero:
-        for term in range(len(basis)):
-            slope = after = zero
-            for i in range(patients):
-                weight = splat(basis[term, i], PANEL)
-                slope = multiply_add(load(panel, i * PANEL, PANEL), weight, slope)
-            slope = slope * wanted
-            for i in range(patients):
-                rest = load(panel, i * PANEL, PANEL) - slope * splat(basis[term, i], PANEL)
-                after = multiply_add(rest, rest, after)
-                store(panel, i * PANEL, rest)
-        wanted, rounds = where_above(before * splat(1e-3, PANEL), after, usable, zero), rounds + 1
-    noise = splat(1e-12, PANEL) * total * mean + splat(1e-10, PANEL) * before + splat(1e-30, PANEL)
-    after = after * min(usable, load(fit, FREEDOM * PANEL, PANEL))
-    scale = where_above(after, noise, one / root(after), splat(np.nan, PANEL))
-    store(fit, SCALE * PANEL, scale)
-    for at in range(0, patients * PANEL, PANEL):
-        store(panel, at, load(panel, at, PANEL) * scale)
+
+    for lane in range(0, PANEL, _HALF):
+        count, before = (
+            load(fit, COUNT * PANEL + lane, _HALF),
+            load(fit, SQUARES * PANEL + lane, _HALF),
+        )
+        usable = where_above(count, splat(fewest - 0.5, _HALF), load(inside, lane, _HALF), zero)
+        # Where covariates explain nearly all, a second round removes what rounding left of them.
+        wanted, after = usable, zero
+        for again in range(2):
+            if again and not wanted > zero:
+                break
+            for term in range(len(basis)):
+                slope = after = zero
+                for i in range(patients):
+                    weight = splat(basis[term, i], _HALF)
+                    slope = multiply_add(load(panel, i * PANEL + lane, _HALF), weight, slope)
+                slope = slope * wanted
+                for i in range(patients):
+                    prefetch(doses, rows[i] * doses.shape[1] + start + PANEL + lane + _HALF // 2)
+                    rest = load(panel, i * PANEL + lane, _HALF) - slope * splat(
+                        basis[term, i], _HALF
+                    )
+                    after = multiply_add(rest, rest, after)
+                    store(panel, i * PANEL + lane, rest)
+            wanted = where_above(before * splat(1e-3, _HALF), after, usable, zero)
+        mean = load(fit, MEAN * PANEL + lane, _HALF)
+        noise = splat(1e-12, _HALF) * count * mean * mean + splat(1e-10, _HALF) * before
+        after = after * min(usable, load(fit, FREEDOM * PANEL + lane, _HALF))
+        scale = where_above(
+            after, noise + splat(1e-30, _HALF), one / root(after), splat(np.nan, _HALF)
+        )
+        store(fit, SCALE * PANEL + lane, scale)
     return lacking
 
 
@@ -177,25 +219,28 @@ def panel_t(
     """Write the fitted panel's t for up to `PIECE` shuffles, each into a row of ``out``."""
     panel, fit, missing, gaps, terms, _, products = scratch
     weights, stride = contrasts.weights, len(panel) * PANEL
-    zero, one, least = splat(0.0, PANEL), splat(1.0, PANEL), splat(_LEAST_SQUARES, PANEL)
+    zero, one, least = splat(0.0, _HALF), splat(1.0, _HALF), splat(_LEAST_SQUARES, _HALF)
     multiply(panel, contrasts, picks, products)
     for b in range(len(picks)):
-        product, spread, pick = load(products, b * PANEL, PANEL), one, picks[b]
-        if lacking:
-            for j in range(lacking):
-                weight = weights[pick, missing[j]]
-                square = splat(-weight * weight, PANEL)
-                spread = multiply_add(load(gaps, j * PANEL, PANEL), square, spread)
-            for k in range(len(terms)):
-                share = zero
+        for lane in range(0, PANEL, _HALF):
+            r = load(products, b * PANEL + lane, _HALF) * load(fit, SCALE * PANEL + lane, _HALF)
+            spread, pick, at = one, picks[b], b * out.shape[1] + start + lane
+            if lacking:
                 for j in range(lacking):
-                    value = load(terms, k * stride + j * PANEL, PANEL)
-                    share = multiply_add(value, splat(weights[pick, missing[j]], PANEL), share)
-                spread = spread - share * share
-            product, spread = product * where_above(spread, least, one, zero), max(spread, least)
-        unexplained = max(spread - product * product, spread * splat(_LEAST_UNEXPLAINED, PANEL))
-        t = product * root(load(fit, FREEDOM * PANEL, PANEL) / unexplained)
-        store(out, b * out.shape[1] + start, t)
+                    weight = weights[pick, missing[j]]
+                    square = splat(-weight * weight, _HALF)
+                    spread = multiply_add(load(gaps, j * PANEL + lane, _HALF), square, spread)
+                for k in range(len(terms)):
+                    share = zero
+                    for j in range(lacking):
+                        value = load(terms, k * stride + j * PANEL + lane, _HALF)
+                        share = multiply_add(value, splat(weights[pick, missing[j]], _HALF), share)
+                    spread = spread - share * share
+                r, spread = r * where_above(spread, least, one, zero), max(spread, least)
+            unexplained = max(spread - r * r, spread * splat(_LEAST_UNEXPLAINED, _HALF))
+            store(out, at, r * root(load(fit, FREEDOM * PANEL + lane, _HALF) / unexplained))
+            prefetch(out, at + PANEL)
+            prefetch(out, at + PANEL + _HALF // 2)
 
 
 @kernel(_nrt=False)

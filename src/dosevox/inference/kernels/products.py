@@ -19,7 +19,7 @@ PIECE = 48  # Shuffles whose products stay in the first-level cache.
 class Contrasts(NamedTuple):
     """Shuffled outcomes, as vectors of unit length that are free of the covariates.
 
-    For two groups without covariates, ``members`` lists the panel offsets of each shuffle's smaller
+    For two groups without covariates, ``members`` lists the patients of each shuffle's smaller
     group. The product is then ``gain`` times the sum of those rows.
     """
 
@@ -29,7 +29,7 @@ class Contrasts(NamedTuple):
 
 
 def dense_contrasts(weights: Array) -> Contrasts:
-    return Contrasts(weights.astype(np.float32, "C"), np.empty((len(weights), 0), np.uint32), 1.0)
+    return Contrasts(weights.astype(np.float32, "C"), np.empty((len(weights), 0), np.uint16), 1.0)
 
 
 @inner_kernel()
@@ -40,7 +40,7 @@ def multiply(panel: Array, contrasts: Contrasts, picks: Array, out: Array) -> No
         for place in range(len(picks)):
             pick, total = picks[place], splat(0.0, PANEL)
             for i in range(members.shape[1]):
-                total += load(panel, members[pick, i], PANEL)
+                total += load(panel, PANEL * members[pick, i], PANEL)
             store(out, place * PANEL, total * splat(gain, PANEL))
         return
     last = len(picks) - 1

@@ -119,9 +119,8 @@ def _total(builder: Any, kind: Any, vector: Any) -> Any:
 
 
 def _prefetch(builder: Any, _: Any, data: Any, offset: Any) -> None:
-    for line in range(0, 64, 16):
-        address = _address(builder, _INT8, data, builder.add(offset, _INT64(line)))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
+    address = _address(builder, _INT8, data, offset)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
 
 
 def _to_integers(builder: Any, kind: Any, vector: Any, _: Any) -> Any:
@@ -161,7 +160,7 @@ def _loaded(array: Any, _: Any, width: Any) -> Vector:
 load = _primitive(_loaded, _load, 3)  # (array, offset, width)
 store = _primitive(lambda *_: types.none, _store, 3)  # (array, offset, vector)
 splat = _primitive(lambda _, width: Vector(width.literal_value), _splat, 2)  # (float, width)
-prefetch = _primitive(lambda *_: types.none, _prefetch, 2)  # (array, offset): 64 floats
+prefetch = _primitive(lambda *_: types.none, _prefetch, 2)  # (array, offset)
 # (vector, array): cut to whole numbers of the array's type, which wrap around
 to_integers = _primitive(lambda a, array: Vector(a.width, array.dtype), _to_integers, 2)
 to_floats = _primitive(
@@ -202,8 +201,12 @@ def _above(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(bits, _INT64)
 
 
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b))
-_define(operator.iadd, lambda builder, a, b: builder.fadd(a, b))
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b) if a.type.element == _FLOAT else builder.add(a, b)
+
+
+_define(operator.add, _add)
+_define(operator.iadd, _add)
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
