@@ -156,7 +156,7 @@ def _by_structure(region: RegionSummary, summary: Summary, subject: str = "It") 
         and max(overlap["share_of_region"], overlap["share_of_structure"] / 5) >= _LEAST_SHARE
     }
     if not overlaps:
-        return f"{subject} lies outside the contoured organs."
+        return f"{subject} lies outside the contoured organs." * terms.has_structures(summary)
     names = sorted(overlaps, key=lambda name: -overlaps[name]["share_of_structure"])
     names = names[:_MOST_NAMED]
     covered = join_words(

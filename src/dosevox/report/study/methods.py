@@ -52,6 +52,8 @@ def _cohort(summary: Summary, cite: Citations) -> Iterator[str]:
             f"The median follow-up, by the reverse Kaplan-Meier method, was {number(follow_up)} "
             f"(in the unit of “{outcome.get('time_column')}”)."
         )
+    elif "median_follow_up" in outcome:
+        yield "Too few patients were censored to give a median follow-up."
     if competing := outcome.get("competing_events"):
         yield (
             f"A competing event ended follow-up in {count(competing, 'patient')}, and was treated "

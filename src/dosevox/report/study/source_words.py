@@ -94,7 +94,7 @@ def _what(source: SourceSummary, summary: Summary) -> str:
 def _place(source: SourceSummary, summary: Summary) -> str:
     organs = _organs(source["region_overlaps"], summary)
     if not organs:
-        return "outside the contoured organs"
+        return "outside the contoured organs" if terms.has_structures(summary) else "of the mask"
     first = next(iter(organs))
     if organs[first]["share_of_region"] < _MOSTLY:
         return f"that lies partly in {terms.structure_titles(list(organs), summary)}"

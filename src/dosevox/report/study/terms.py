@@ -61,6 +61,11 @@ def named_structures(summary: Summary) -> list[str]:
     return [*guides, *(summary["analysis"]["region"] or [])]
 
 
+def has_structures(summary: Summary) -> bool:
+    """Maps made elsewhere may come with nothing but their mask."""
+    return bool(summary["registration"] or len(summary["analysis"]["tested_share"]) > 1)
+
+
 def template(registration: RegistrationSummary) -> str:
     chosen = registration["template"]
     cohort = " in an earlier cohort" if chosen["kept"] else ""
