@@ -2,7 +2,7 @@
 
 python benchmarks/voxel_models.py RESULTS [COHORTS] [LOG_ODDS ...]
 
-RESULTS is a finished study, whose registered doses are thinned to about 8 mm and stand for the
+RESULTS is a finished study, whose registered doses are thinned to about 12 mm and stand for the
 population. Each cohort draws 100 patients from it, with outcomes that follow the mean dose in a
 ball. The true AUC and calibration slope of a model then follow exactly from the known risks.
 """
@@ -29,8 +29,8 @@ from dosevox.study.execution.workers import Workers
 from dosevox.study.robustness.power import risks
 from dosevox.study.settings.stages import AnalysisSettings
 
-PATIENTS, EVENT_SHARE, SPACING_MM, RADIUS_MM, SEEDS = 100, 0.3, 8, 14, 4
-SETTINGS = AnalysisSettings(permutations=199).model_copy(update={"methods": ("tfce",)})
+PATIENTS, EVENT_SHARE, SPACING_MM, RADIUS_MM, SEEDS = 100, 0.3, 12, 16, 4
+SETTINGS = AnalysisSettings(permutations=99).model_copy(update={"methods": ("tfce",)})
 
 
 def coarse(doses, mask, spacing_mm):

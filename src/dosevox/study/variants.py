@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.study.analysis.finding import Finding
-from dosevox.study.analysis.search import find_regions, sought_region
+from dosevox.study.analysis.search import prepared_doses, run_test, sought_region
 from dosevox.study.anatomy.alignment import DEFORMATIONS
 from dosevox.study.anatomy.common import CommonAnatomy, common_anatomy
 from dosevox.study.anatomy.matrix import build_matrix
@@ -82,12 +83,17 @@ def _compare(
     method, anatomy = run.study.robustness.method, variant.anatomy()
     matrix = build_matrix(anatomy, variant.fwhm_mm, Cache(run.scratch), run.workers)
     ids = [id for id in search.patients.ids if id not in anatomy.registered.failed]
-    task = partial(find_regions, replace(search, matrix=matrix).repeated(only=method))
-    (found,) = run.workers.map_threaded(task, [ids], f"Other {variant.change}")
-    shutil.rmtree(matrix.dose_file.parent, ignore_errors=True)
-    if found.untestable:
-        return _failed("The patients who passed the quality gate allow no test.")
-    other = Volume(found.region(method).astype(np.float32), anatomy.grid)
+    try:
+        try:
+            others = replace(search, matrix=matrix).among(ids).repeated(only=method)
+            others.plan()
+        except DosevoxError:
+            return _failed("The patients who passed the quality gate allow no test.")
+        test = run_test(others, run.workers, run.n_jobs)
+    finally:
+        prepared_doses.release()
+        shutil.rmtree(matrix.dose_file.parent, ignore_errors=True)
+    other = Volume(sought_region(test, method).astype(np.float32), anatomy.grid)
     if variant.template_id:
         key = main.registered.matches[variant.template_id].deformation_key
         deformation = unpack_deformation(run.cache.require(DEFORMATIONS, key).arrays)
@@ -95,6 +101,6 @@ def _compare(
     carried = other.array >= 0.5
     return {
         "volume_cc": np.count_nonzero(carried) * main.grid.voxel_cc,
-        "global_p": found.global_p(method),
+        "global_p": test[method].global_p,
         "dice": dice(carried, sought_region(finding.test, method)),
     }

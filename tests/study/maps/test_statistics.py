@@ -98,3 +98,11 @@ def test_results_do_not_depend_on_threads(analyse):
     assert one.summary["models"] == two.summary["models"]
     ratios = dv.dose_effects(MAPS, TABLE.toxicity, mask=np.ones(SHAPE))["odds_ratio"]
     np.testing.assert_allclose(two.maps["odds_ratio"].array, ratios, rtol=1e-5)
+
+
+def test_a_study_uses_its_connectivity(analyse):
+    found = analyse("score", connectivity=26, sources=False, repeats=1, effects=False)
+    test = dv.permutation_test(
+        MAPS, TABLE.score, mask=np.ones(SHAPE), permutations=99, connectivity=26
+    )
+    np.testing.assert_allclose(found.test["tfce"].score, test["tfce"].score, rtol=1e-4)

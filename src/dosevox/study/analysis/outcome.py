@@ -68,9 +68,9 @@ def analyse(job: Job, search: Search, test: PermutationTest, covered: Array) -> 
     nothing = np.full(len(patients.ids), np.nan)
     means = {name: doses[name].mean_gy if name in doses else nothing for name in regions}
     clusters = cluster_table(test, job.doses.grid, structures=job.doses.structures)
-    parts = partial(_count_parts, connectivity=search.settings.connectivity)
+    parts = {name: search.neighbourhood.label(region.mask)[1] for name, region in regions.items()}
     summaries = {
-        name: region_summary(job.doses, patients, region, means[name], parts(region.mask))
+        name: region_summary(job.doses, patients, region, means[name], parts[name])
         for name, region in regions.items()
     }
     tables = {"clusters": clusters, "null_maxima": test.null_table()}
@@ -83,13 +83,6 @@ def analyse(job: Job, search: Search, test: PermutationTest, covered: Array) -> 
     factors = patients.interaction_columns
     interactions = {factor: analyse_interaction(job, search, factor) for factor in factors}
     return Analysis(finding, maps, tables, summaries, doses, interactions)
-
-
-def _count_parts(region: Array, connectivity: int) -> int:
-    from scipy import ndimage
-
-    neighbours = ndimage.generate_binary_structure(3, (6, 18, 26).index(connectivity) + 1)
-    return int(ndimage.label(region, neighbours)[1])
 
 
 def _modelling(

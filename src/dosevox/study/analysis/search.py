@@ -13,11 +13,13 @@ from dosevox.core.errors import DosevoxError
 from dosevox.inference.across_outcomes import Tested, corrected_across
 from dosevox.inference.design import Design
 from dosevox.inference.methods import Method
+from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles
 from dosevox.inference.prepared import Prepared, prepare
 from dosevox.inference.result import PermutationTest, conclude
+from dosevox.inference.thresholds import significant_regions
 from dosevox.study.cohort.design import plan_test
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.doses.matrix import DoseMatrix
@@ -46,15 +48,16 @@ class Search:
         return InferenceOptions.of(self.settings)
 
     @property
+    def neighbourhood(self) -> Neighbourhood:
+        return Neighbourhood(self.settings.connectivity)
+
+    @property
     def data_key(self) -> str:
         p = self.patients
-        design = [list(p.ids), p.kind, p.values, p.time, p.covariates, p.strata]
-        design += [
-            p.competing,
-            p.centres,
-            self.interaction and list(p.table[self.interaction].map(str)),
-        ]
-        rules = [self.settings.min_coverage, self.settings.safeguards]
+        factor = list(p.table[self.interaction].map(str)) if self.interaction else None
+        outcome = [p.kind, p.values, p.time, p.competing]
+        design = [list(p.ids), outcome, p.covariates, p.strata, p.centres, factor]
+        rules = [self.settings.min_coverage, self.settings.safeguards, asdict(self.neighbourhood)]
         return content_key(self.matrix.key, design, rules)
 
     @property
@@ -85,6 +88,7 @@ class Search:
             mask=self.matrix.mask,
             rows=self.matrix.rows_of(self.patients.ids),
             min_coverage=self.settings.min_coverage,
+            neighbourhood=self.neighbourhood,
             n_jobs=n_jobs,
         )
 
@@ -156,9 +160,6 @@ class Found:
     def peak(self) -> tuple[int, ...]:
         return tuple(self.entry.values["peak"])
 
-    def global_p(self, method: str) -> float | None:
-        return self.entry.values.get("global_p", {}).get(method)
-
     def region(self, method: str) -> Array:
         """In the sought direction."""
         if self.untestable:
@@ -178,12 +179,9 @@ def find_regions(search: Search, ids: Sequence[str] | None, n_jobs: int) -> Foun
 
     def compute() -> Entry:
         prepared, options = search.prepare(shuffles.design, n_jobs), search.options
-        maxima = null_maxima(prepared, shuffles, options, n_jobs=n_jobs)
-        test = conclude(prepared, shuffles, options, maxima, n_jobs=n_jobs)
-        return Entry(
-            {"global_p": {m: test[m].global_p for m in test}, "peak": peak_of(test)},
-            {method: np.packbits(sought_region(test, method)) for method in test},
-        )
+        regions = significant_regions(prepared, shuffles, options, n_jobs=n_jobs)
+        peak = _peak(max(options.signs) * prepared.t)
+        return Entry({"peak": peak}, {name: np.packbits(mask) for name, mask in regions.items()})
 
     return Found(shape, search.cache.fetch("searches", search.key, compute))
 
@@ -211,5 +209,8 @@ def sought_region(test: PermutationTest, method: str) -> Array:
 
 def peak_of(test: PermutationTest) -> tuple[int, ...]:
     """The voxel where dose is most strongly tied to the outcome, in the sought direction."""
-    peak = np.unravel_index(np.nanargmax(sought_sign(test) * test.t), test.t.shape)
-    return tuple(map(int, peak))
+    return _peak(sought_sign(test) * test.t)
+
+
+def _peak(t: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.nanargmax(t), t.shape)))

@@ -36,7 +36,7 @@ def study_models(
     weightings = {name: region.weighting for name, region in finding.regions.items()}
 
     label = job.study.all_outcomes[finding.search.patients.name].label
-    carried = finding.sources and finding.sources.carried
+    carried = finding.sources.carried if finding.sources else None
 
     def travelling(name: str, validated: Validated) -> Validated:
         if (model := validated.model) is None:
