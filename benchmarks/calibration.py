@@ -5,6 +5,7 @@ python benchmarks/calibration.py [--cohorts 2000] [--patients 100] [--results FO
 """
 
 import argparse
+import sys
 
 import numpy as np
 from scipy.special import expit
@@ -214,6 +215,7 @@ def main():
         for name, keywords in runs.items():
             shares = rejections(design, pool, mask, patients=patients, **keywords)
             rows[-1][name] = ", ".join(f"{share:.1%}" for share in shares)
+        print(*rows[-1].values(), sep=" | ", file=sys.stderr)  # The whole run takes half an hour.
     print_table(rows)
     rows = []
     for title, design, keywords in (

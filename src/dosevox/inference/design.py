@@ -197,7 +197,8 @@ def _basis(strata: Array, covariates: Array, names: list[str]) -> Array:
 
 def _beyond_strata(strata: Array, covariates: Array) -> list[int]:
     """The columns that follow neither from the strata nor from earlier columns."""
-    basis, kept = strata_basis(strata), []
+    basis = strata_basis(strata)
+    kept: list[int] = []
     for index, column in enumerate(covariates.T):
         if (direction := new_direction(column, basis)) is not None:
             basis, kept = np.column_stack([basis, direction]), [*kept, index]
