@@ -62,3 +62,21 @@ def demo(tmp_path_factory, worker_id, command):
         if not printed.exists():
             printed.write_text(command("demo", folder).stdout, encoding="utf-8")
     return folder
+
+
+@pytest.fixture
+def lock(monkeypatch):
+    """Hold a file open as on Windows, where it then cannot be moved, replaced or deleted."""
+    locked = set()
+
+    def guarded(act):
+        def guard(*paths, **options):
+            if locked & {str(path) for path in paths}:
+                raise PermissionError(13, "The file is being used by another process")
+            return act(*paths, **options)
+
+        return guard
+
+    for name in ("replace", "rename", "unlink", "remove"):
+        monkeypatch.setattr(os, name, guarded(getattr(os, name)))
+    return lambda path: locked.add(str(path))

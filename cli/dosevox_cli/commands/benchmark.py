@@ -46,7 +46,12 @@ def benchmark(
     """
     from dosevox.inference.speed import measure_speed
     from dosevox.io.files import write_text
+    from dosevox.io.outputs import FileOutput, json_object
 
+    if out is not None:
+        FileOutput(
+            "benchmark", lambda f: json_object(f).get("format") == "dosevox-benchmark"
+        ).check(out)
     found = measure_speed(
         patients=patients,
         voxels=voxels,

@@ -22,14 +22,20 @@ def atomic_path(path: str | PathLike[str]) -> Iterator[Path]:
         yield scratch
         scratch.replace(target)
     except OSError as error:
-        raise DosevoxError(
-            f"Cannot write this file: {error.strerror or error}.",
-            file=target,
-            fix="Free some disk space or choose a writable folder, then run again.",
-        ) from error
+        raise cannot_write(error, target) from error
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def cannot_write(error: OSError, path: Path) -> DosevoxError:
+    fix = "Free some disk space or choose a writable folder, then run again."
+    if isinstance(error, PermissionError):
+        fix = (
+            "If it is open in another program, such as Excel, close the file. Otherwise choose a "
+            "writable folder. Then run again."
+        )
+    return DosevoxError(f"Cannot write this file: {error.strerror or error}.", file=path, fix=fix)
 
 
 def write_text(path: str | PathLike[str], text: str) -> None:

@@ -10,7 +10,9 @@ from urllib.parse import unquote
 from dosevox.geometry.volume import Volume
 from dosevox.io.documents import document_body, read_document, write_document
 from dosevox.io.files import file_name
+from dosevox.io.outputs import FolderOutput, json_object
 from dosevox.io.summary import RESULTS_FORMAT, RESULTS_VERSION, Summary
+from dosevox.results.untested import UNTESTED_FOLDER, read_map, write_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,8 +22,8 @@ Part = TypeVar("Part")
 
 SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.html"
+MANIFEST_FILE = "manifest.json"
 _IMAGE_FOLDERS = {
-    "maps": "maps",
     "regions": "regions",
     "template": "template",
     "structures": "template/structures",
@@ -63,13 +65,19 @@ class StudyResult:
         return {name: load_results(outcome_folder(self.folder, name)) for name in names}
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write everything but the report, with ``summary.json`` last."""
+        """Write everything but the report, in place of any results that were saved there."""
+        with _SAVED.replacing(folder) as staging:
+            self.write_files(staging)
+
+    def write_files(self, root: Path) -> None:
+        """Fill an empty folder."""
         from dosevox.io.tables.files import write_table
 
-        root = Path(folder)
         for part, subfolder in _IMAGE_FOLDERS.items():
             for name, volume in getattr(self, part).items():
                 volume.save(root / subfolder / f"{file_name(name)}.nii.gz")
+        for name, volume in self.maps.items():
+            write_map(name, volume, root)
         for name, table in self.tables.items():
             write_table(table, root / "tables" / f"{file_name(name)}.csv")
         for name, model in self.models.items():
@@ -91,6 +99,24 @@ class StudyResult:
         from dosevox.report.study.finding import finding_text
 
         return finding_text(self.summary)
+
+
+def result_files(folder: Path) -> list[str]:
+    """The images, tables, models and summary of the results in a folder, if it holds any."""
+    if json_object(folder / SUMMARY_FILE).get("format") != RESULTS_FORMAT:
+        return []
+    images = "maps", UNTESTED_FOLDER, *_IMAGE_FOLDERS.values()
+    patterns = [f"{subfolder}/*.nii.gz" for subfolder in images]
+    patterns += ["tables/*.csv", "models/*.json", SUMMARY_FILE]
+    return [path.relative_to(folder).as_posix() for each in patterns for path in folder.glob(each)]
+
+
+def _saved_files(folder: Path) -> list[str]:
+    """Results with a manifest are a command's, as are those of a further outcome."""
+    return [] if (study_folder(folder) / MANIFEST_FILE).exists() else result_files(folder)
+
+
+_SAVED = FolderOutput("save", _saved_files, [SUMMARY_FILE])
 
 
 def outcome_folder(results: Path, outcome: str) -> Path:
@@ -127,6 +153,7 @@ def load_results(folder: str | PathLike[str]) -> StudyResult:
     }
     return StudyResult(
         _read_summary(root / SUMMARY_FILE),
+        maps=_Files(root / "maps", ".nii.gz", read_map),
         tables=_Files(root / "tables", ".csv", _read_table),
         models=_Files(root / "models", ".json", _read_json),
         folder=root,

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +13,11 @@ import filelock
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
 from dosevox.io.files import PARTIAL_PREFIX, write_text
+from dosevox.io.outputs import Inputs, exchange, refuse_clashes, spare_inputs
 from dosevox.results.maps import MAPS
-from dosevox.results.study_result import REPORT_FILE, SUMMARY_FILE
+from dosevox.results.study_result import MANIFEST_FILE, REPORT_FILE, SUMMARY_FILE
 from dosevox.study.execution.cache import Cache, file_digests, folder_digests
 
-MANIFEST_FILE = "manifest.json"
 _FORMAT = {"format": "dosevox-manifest", "format_version": 1}
 _NOTICE_FILE = "README.txt"
 _NOTICE = """\
@@ -58,10 +58,9 @@ class ResultsFolder:
 
     def holds(self, run_key: str) -> bool:
         """Whether the results of this very run are here, whole and unchanged."""
-        manifest = self._manifest() or {}
-        if manifest.get("run") != run_key:
+        if self.run_key != run_key:
             return False
-        files = manifest["files"]
+        files = self._files()
         return file_digests((self.path / name for name in files), self.path) == files
 
     def publish(self, run_key: str) -> None:
@@ -71,33 +70,25 @@ class ResultsFolder:
         """
         write_text(self.staging / _NOTICE_FILE, _NOTICE)
         new = folder_digests(self.staging)
-        old = (self._manifest() or {}).get("files", {})
-        for name in new.keys() - old.keys():
-            if (self.path / name).exists():
-                raise self._foreign(self.path / name)
+        old, old_key = self._files(), self.run_key
+        refuse_clashes(self.path, old, new, self.command)
         self._record(None, {**old, **new})
-        for name in sorted(old, key=_completeness, reverse=True):
-            self._remove(name)
-        for name in sorted(new, key=_completeness):
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self.staging / name, self.path / name)
+        leaving, coming = (
+            sorted(old, key=_completeness, reverse=True),
+            sorted(new, key=_completeness),
+        )
+        try:
+            exchange(self.path, leaving, self.staging, coming, aside=self.scratch / "replaced")
+        except DosevoxError:
+            self._record(old_key, old)
+            raise
         self._record(run_key, new)
 
-    def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
-        own = {(self.path / name).resolve() for name in (self._manifest() or {}).get("files", ())}
-        for path in inputs:
-            if path.resolve() in own:
-                fix = "Choose another folder."
-                raise DosevoxError("The results would replace this input.", file=path, fix=fix)
+    def refuse_to_replace(self, inputs: Inputs) -> None:
+        spare_inputs((self.path / name for name in self._files()), inputs)
 
-    def _remove(self, name: str) -> None:
-        relative = Path(name)
-        if relative.is_absolute() or ".." in relative.parts:
-            return
-        (self.path / relative).unlink(missing_ok=True)
-        for parent in relative.parents[:-1]:
-            with suppress(OSError):  # Only empty folders go.
-                (self.path / parent).rmdir()
+    def _files(self) -> dict[str, str]:
+        return dict((self._manifest() or {}).get("files", {}))
 
     def _record(self, run_key: str | None, files: Mapping[str, str]) -> None:
         manifest = {**_FORMAT, "command": self.command, "run": run_key, "files": files}
@@ -127,8 +118,8 @@ class ResultsFolder:
 
     def _foreign(self, path: Path) -> DosevoxError:
         return DosevoxError(
-            f"This already exists, and is not a results folder to replace: going by {MANIFEST_FILE}"
-            f", it is not the result of an earlier dosevox {self.command}.",
+            f"This already exists, and is not a results folder: it is not the result of an earlier "
+            f"dosevox {self.command}, as no {MANIFEST_FILE} says so.",
             file=path,
             fix="Give a new or empty folder with --out.",
         )
@@ -137,7 +128,8 @@ class ResultsFolder:
         shutil.rmtree(self.scratch, ignore_errors=True)
         for pattern in (f"{PARTIAL_PREFIX}*", f"cache/*/{PARTIAL_PREFIX}*"):
             for leftover in self.path.glob(pattern):
-                leftover.unlink(missing_ok=True)
+                with suppress(OSError):
+                    leftover.unlink()
 
 
 def _first_test_files(folder: Path) -> list[str]:
@@ -180,5 +172,5 @@ def claim(path: Path, command: str = "run") -> Iterator[ResultsFolder]:
         raise DosevoxError(
             f"The study cannot go on: {error.strerror or error}.",
             file=error.filename or path,
-            fix="Make room or grant access, and run again: the study resumes.",
+            fix="Make room, grant access or close the file, and run again: the study resumes.",
         ) from error

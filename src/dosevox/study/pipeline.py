@@ -50,7 +50,7 @@ def run_stages(
         compare = partial(compare_variants, run, anatomy, variants) if variants else None
         for number, (result, _) in enumerate(analyse_outcomes(job, compare)):
             folder = outcome_folder(out, result.summary["outcome"]["name"]) if number else out
-            result.save(folder)
+            result.write_files(folder)
             write_report(result, folder)
     finally:
         prepared_template.release()

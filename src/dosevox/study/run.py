@@ -62,6 +62,7 @@ def run_study(
     sources = [*cohort.sources.values(), *filter(None, [atlas])]
     _refuse_early(cohort, sources, target)
     with claim(target) as folder, _workers(scheduler, n_jobs, folder) as workers:
+        folder.refuse_to_replace([cohort.study.cohort.table, cohort.study.file])
         snapshots = take_snapshots(sources, workers)
         key = _run_key(cohort, snapshots)
         cache = folder.cache

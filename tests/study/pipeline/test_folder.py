@@ -57,3 +57,12 @@ def test_a_failed_run_leaves_the_last_results_whole(tmp_path):
         raise KeyboardInterrupt
     with claim(tmp_path) as folder:
         assert folder.holds("first")
+
+
+def test_a_table_that_is_open_in_excel_leaves_the_last_results_whole(tmp_path, lock):
+    publish(tmp_path, "first", {"summary.json": "1", "tables/a.csv": "1", "maps/t": "1"})
+    lock(tmp_path / "tables/a.csv")
+    with pytest.raises(DosevoxError, match=r"a\.csv.*close the file"):
+        publish(tmp_path, "second", {"summary.json": "2", "tables/a.csv": "2"})
+    with claim(tmp_path) as folder:
+        assert folder.holds("first")

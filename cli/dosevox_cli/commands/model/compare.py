@@ -58,12 +58,13 @@ def compare(
     from dosevox.ntcp.comparison.compare import compare_models
 
     paths = _unique([_named_table(text) for text in tables], "cohorts")
-    outputs = [out / f"{name}.csv" for name in ("comparison", "delong", "predictions", "shap")]
-    shared.spare_inputs(outputs, [*paths.values(), second_contours])
+    models = _unique([_named_model(text) for text in model], "models")
+    files = [source for source in models.values() if isinstance(source, str)]
+    shared.check_out("compare", out, *paths.values(), *files, second_contours)
     with shared.plain_warnings():
         found = compare_models(
             paths,
-            _unique([_named_model(text) for text in model], "models"),
+            models,
             outcome=outcome,
             time=time,
             horizon=horizon,

@@ -77,6 +77,7 @@ def fit(
     ):
         if given and not present:
             raise DosevoxError(f"{flags} cannot be used in this fit.", fix=f"Give {needed} too.")
+    shared.check_out("fit", out, table, second_contours, dvh)
     rows = read_table(table)
     options: Keywords = resampling | coding
     options |= {"outcome": outcome, "centre": centre, "endpoint": endpoint}

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -82,13 +82,10 @@ def pairs(given: Words, flag: str) -> dict[str, str]:
     }
 
 
-def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path | str | None]) -> None:
-    sources = [Path(path) for path in inputs if path and Path(path).exists()]
-    for output in outputs:
-        if output.exists() and any(output.samefile(source) for source in sources):
-            raise DosevoxError(
-                "This input would be overwritten.", file=output, fix="Give another --out."
-            )
+def check_out(command: str, out: Path, *inputs: Path | str | None) -> None:
+    from dosevox.report.models.folders import check_folder
+
+    check_folder(command, out, inputs)
 
 
 def list_patients(reasons: Mapping[str, str], state: str, where: Path | None) -> None:

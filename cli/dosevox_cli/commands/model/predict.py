@@ -45,13 +45,17 @@ def predict(
 ) -> None:
     """Give each patient's NTCP or, for two plans, both and the second minus the first."""
     from dosevox.io.tables.files import table_suffix, write_table
-    from dosevox.study.prediction.predictions import predict_patients, refused_patients
+    from dosevox.study.prediction.predictions import (
+        PREDICTION_TABLE,
+        predict_patients,
+        refused_patients,
+    )
 
     if patient and patients:
         raise DosevoxError("It is not clear what to predict.", fix="Give --patient or --patients.")
     if out:
         table_suffix(out)
-        shared.spare_inputs([out], [table, versus, dvh])
+        PREDICTION_TABLE.check(out, [model, table, versus, dvh])
     with shared.plain_warnings():
         result = predict_patients(
             model,

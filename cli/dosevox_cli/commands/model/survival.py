@@ -50,8 +50,7 @@ def survival(
     from dosevox.ntcp.survival.analysis import analyse_survival
     from dosevox.report.wording import number
 
-    outputs = [out / f"{name}.csv" for name in ("patients", "univariable", "multivariable")]
-    shared.spare_inputs(outputs, [table, second_contours])
+    shared.check_out("survival", out, table, second_contours)
     with shared.plain_warnings():
         found = analyse_survival(
             table,

@@ -63,7 +63,7 @@ def validate(
 
     loaded = risk_model(load_model(model), coding.get("event_from"))
     aggregates, recalibrated = out / "aggregates.json", out / "recalibrated.json"
-    shared.spare_inputs([aggregates, recalibrated], [model])
+    shared.check_out("validate", out, model, table, scenarios, dvh)
     assumed, cases = (
         shared.pairs(assume, "--assume"),
         _read_scenarios(scenarios) if scenarios else None,
@@ -136,6 +136,7 @@ def pool(
     from dosevox.report.models.external import bound_text
     from dosevox.report.wording import fixed
 
+    shared.check_out("pool", out, *files)
     pooled = pool_sites(files)
     summary = pooled.summary()
     report = pooled.save(out)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from dosevox.core.errors import DosevoxError, Problem
 from dosevox.core.values import nearest
-from dosevox.results.study_result import SUMMARY_FILE
-from dosevox.study.folder import MANIFEST_FILE
+from dosevox.results.study_result import MANIFEST_FILE, SUMMARY_FILE
 
 MAX_PATIENTS = 100_000
 CACHE_SUFFIX = ".cache"

@@ -18,6 +18,7 @@ from dosevox.study.cohort.folders import CACHE_SUFFIX
 from dosevox.study.cohort.measures import metric_column
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import for_each_patient
+from dosevox.study.features.output import FEATURE_TABLE
 from dosevox.study.features.plan import FeaturePlan, plan_features
 from dosevox.study.features.tasks import FeatureTask, imaging_row, reviewed_row
 from dosevox.study.review.blunders import table_blunders
@@ -83,7 +84,9 @@ def extract_features(
         table_suffix(out)
         cache = cache or Path(out).with_suffix(CACHE_SUFFIX)
     changes = {"dvh": dvh, "pet": pet, "radiomics": radiomics}
-    plan = plan_features(study, changes, dose or {}, out)
+    plan = plan_features(study, changes, dose or {})
+    if out is not None:
+        FEATURE_TABLE.check(out, [plan.cohort and plan.cohort.study.cohort.table])
     settings = plan.settings
     columns = settings.pet.columns if settings.pet else ()
     supplied = plan.table[find_columns(plan.table, columns)].set_axis(list(columns), axis=1)

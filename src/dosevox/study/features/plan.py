@@ -44,12 +44,9 @@ def plan_features(
     study: Study | str | PathLike[str],
     changes: Mapping[str, Any],
     dose: Mapping[str, Any],
-    out: str | PathLike[str] | None,
 ) -> FeaturePlan:
     if isinstance(study, Study) or not Path(study).is_dir() or Path(study, STUDY_FILE).exists():
         study = as_study(study)
-        if out is not None and Path(out).resolve() == study.cohort.table.resolve():
-            raise DosevoxError("This is the cohort's table.", file=out, fix="Choose another name.")
         if dose.get("quantity") == "physical":
             dose = {"alpha_beta_gy": None, **dose}
         changed = validated(DoseSettings, {**study.dose.model_dump(), **dose})

@@ -14,6 +14,7 @@ from dosevox.clinical.outcome import read_outcome
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import label, quoted
 from dosevox.io.files import write_text
+from dosevox.io.outputs import FileOutput
 from dosevox.io.patient.inventory import inspect_patient
 from dosevox.io.tables.files import id_text, match_ids
 from dosevox.structures.names import is_organ, is_target, meaning_key, spelling_key
@@ -66,7 +67,7 @@ def init_study(
     out
         The study file to write.
     overwrite
-        Replace that file if it exists.
+        Replace that file if it exists and is a study file.
     n_jobs
         The cores to use; by default all.
 
@@ -88,6 +89,7 @@ def init_study(
             file=path,
             fix="Give another name with --out, or replace it with --overwrite.",
         )
+    FileOutput("init", lambda file: file.suffix.lower() == ".toml").check(path)
     layout = discovery.find_layout(root)
     draft = _Draft(layout, path.parent)
     patients = for_each_patient(_glance, draft.folders, "Reading headers", n_jobs=n_jobs)

@@ -46,7 +46,7 @@ class MapAnalysis(StudyResult):
             self._publish(claimed, "without doses")
 
     def _publish(self, folder: ResultsFolder, key: str) -> None:
-        super().save(folder.staging)
+        self.write_files(folder.staging)
         write_report(self, folder.staging)
         folder.publish(key)
 

@@ -11,7 +11,8 @@ import pandas as pd
 
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import column_key, quoted
-from dosevox.io.tables.files import as_table, find_column
+from dosevox.io.outputs import FileOutput
+from dosevox.io.tables.files import as_table, find_column, read_table
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.dvh_matrix import Dvhs
 from dosevox.ntcp.models.files import load_model
@@ -169,6 +170,16 @@ def predict_patients(
         reasons = "\n".join(f"  {name}: {why}" for name, why in refused.items())
         raise DosevoxError(f"No patient can be predicted:\n{reasons or '  The table has no rows.'}")
     return result
+
+
+def _holds_predictions(path: Path) -> bool:
+    columns = list(map(str, read_table(path).columns))
+    predicted = ("ntcp", "risk", "relative_hazard", "predicted", "difference")
+    ends = columns[0], columns[-1]
+    return ends == ("patient_id", "remark") and columns[-2].startswith(predicted)
+
+
+PREDICTION_TABLE = FileOutput("model predict", _holds_predictions)
 
 
 def refused_patients(predictions: pd.DataFrame) -> dict[str, str]:

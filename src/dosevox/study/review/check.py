@@ -1,15 +1,17 @@
 """The review of a study's inputs, on its own."""
 
 from os import PathLike
-from pathlib import Path
 
 from dosevox.core.errors import DosevoxError
+from dosevox.io.outputs import FileOutput
 from dosevox.io.tables.files import read_table, table_suffix, write_table
 from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.review.patient_summary import patient_facts
 from dosevox.study.review.review import FINDING_COLUMNS, Review, review
 from dosevox.study.settings.study import Study
+
+_OUTPUT = FileOutput("check", lambda path: tuple(read_table(path)) == FINDING_COLUMNS)
 
 
 def check_study(
@@ -43,7 +45,7 @@ def check_study(
     """
     if out is not None:
         table_suffix(out)
-        _require_replaceable(Path(out))
+        _OUTPUT.check(out)
     try:
         cohort = load_cohort(study)
     except DosevoxError as error:
@@ -54,13 +56,3 @@ def check_study(
     if out is not None:
         write_table(found.table, out)
     return found
-
-
-def _require_replaceable(out: Path) -> None:
-    """A slip of the hand must not replace the cohort's table, even if the study is unreadable."""
-    if out.is_file() and out.stat().st_size and tuple(read_table(out)) != FINDING_COLUMNS:
-        raise DosevoxError(
-            "This file exists, and is not an earlier check's table.",
-            file=out,
-            fix="Choose another name.",
-        )
