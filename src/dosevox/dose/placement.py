@@ -6,6 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from dosevox.core.arrays import Array
+from dosevox.core.cached import cached
 from dosevox.geometry.volume import Volume
 from dosevox.structures.boxes import Blocks
 
@@ -14,6 +15,7 @@ _POINTS = 1000
 _STEPS = np.array([0.7548776662466927, 0.5698402909980532])
 _DOSE_STEP_MM, _CT_STEP_MM = 2.5, 8.0
 _TISSUE_HU, _AIR_HU = -400.0, -950.0
+_LEAST_KNOWN_SHARE = 0.02
 _LEVEL_CC = 5.0
 _HOT_SHARE, _MOSTLY = 0.8, 0.9
 # Bolus, and the flash of a target beyond the skin, reach about this far.
@@ -26,16 +28,23 @@ class Fit(TypedDict):
     ``best_gy`` is the dose whose isodose holds the structure's volume: all of the structure would
     get that much, if the dose were made for it. ``aim`` is the share of it that the structure gets,
     with no credit for more. ``evenness`` is D90% over D10%. ``spill`` is the volume of the D90%
-    isodose over the structure's.
+    isodose over the structure's. ``is_cut_off`` marks a structure with next to no known dose, where
+    the dose is still at its height when it ends: it was cut short, rather than misplaced.
     """
 
     known_share: float
+    is_cut_off: bool
     mean_gy: float
     d90_gy: float
     best_gy: float
     aim: float
     evenness: float
     spill: float
+
+
+_UNKNOWN = Fit(
+    known_share=0, is_cut_off=False, mean_gy=0, d90_gy=0, best_gy=0, aim=0, evenness=0, spill=0
+)
 
 
 class Placement:
@@ -60,13 +69,14 @@ class Placement:
         if self._ct and 0 < unreached.mean() < 0.5:
             doses = doses[~(unreached & (_nearest(self._ct, points) < _AIR_HU))]
         known = np.sort(doses[~np.isnan(doses)]).astype(np.float64)
-        if not len(known):
-            return Fit(known_share=0, mean_gy=0, d90_gy=0, best_gy=0, aim=0, evenness=0, spill=0)
+        if len(known) < _LEAST_KNOWN_SHARE * len(doses):
+            return _UNKNOWN | {"is_cut_off": self._ends_at_its_height}
         volume_cc = float(blocks.volumes_cc.sum()) * len(known) / len(points)
         best, low, high = self._hottest(volume_cc), *known[[len(known) // 10, -len(known) // 10]]
         hotter = len(self._rising) - np.searchsorted(self._rising, np.float32(low))
         return Fit(
             known_share=len(known) / len(doses),
+            is_cut_off=False,
             mean_gy=float(known.mean()),
             d90_gy=float(low),
             best_gy=best,
@@ -93,6 +103,14 @@ class Placement:
         # A beam that was calculated through the air comes in from the grid's edge.
         enters_through_air = (at_edge & (inside == 0)).any() and (inside == 1).any()
         return 0.0 if enters_through_air else float(np.mean(inside == 0))
+
+    @cached
+    def _ends_at_its_height(self) -> bool:
+        values = self._coarse.array
+        unknown, high = np.isnan(values), values >= _MOSTLY * self.level_gy
+        return any(
+            (high & np.roll(unknown, step, axis)).any() for axis in range(3) for step in (1, -1)
+        )
 
     def _hottest(self, volume_cc: float) -> float:
         count = min(max(round(volume_cc / self._coarse.grid.voxel_cc), 1), len(self._rising))

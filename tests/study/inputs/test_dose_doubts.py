@@ -50,7 +50,7 @@ def chests(written, tmp_path):
         (lambda a: np.roll(a, 4, axis=0), "misses its target"),
         (lambda a: np.roll(a, -4, axis=2), "misses its target"),
         (lambda a: np.roll(a, 2, axis=0)[::-1, ::-1, ::-1], "misses its target"),
-        (lambda a: a * (np.arange(a.shape[2]) < 8), "beyond where it was calculated"),
+        (lambda a: np.roll(a, 14, 2) * (np.arange(a.shape[2]) > 19), "beyond where it was"),
         (lambda a: a / 30, "one fraction"),
         (lambda a: a / 10, "too little"),
         (lambda a: a * 3.5, "more than any course"),
@@ -155,6 +155,11 @@ def test_a_cut_through_an_organ_leaves_out_only_that_patient(chests):
     assert "calculation grid" in dv.check_study(chests.study(), n_jobs=1).notes["P002"][0]
     with pytest.warns(UserWarning, match="no DVH: 'P002'"):
         assert len(dv.cohort_dvhs(chests.study(), "heart", n_jobs=1)) == 5
+
+
+def test_a_cut_that_takes_the_target_too_leaves_the_rest_to_be_used(chests):
+    chests.write(chests.dose.array * (chests.offset[..., 2] > 32))
+    assert not chests.stopped()
 
 
 def test_check_sees_a_ct_that_is_not_in_hounsfield_units(chests):

@@ -90,7 +90,7 @@ def test_a_new_patients_blunder_gets_no_prediction_unless_kept(finished, tmp_pat
         "sound": lambda a: a,
         "zero": lambda a: a * 0,
         "one_fraction": lambda a: a / 30,
-        "cut": lambda a: a * (np.arange(a.shape[2]) < a.shape[2] / 4),
+        "cut": lambda a: a * (np.arange(a.shape[2]) < a.shape[2] / 3),
         "shifted": lambda a: np.roll(a, 4, axis=0),
         "kept": lambda a: np.roll(a, 4, axis=1),
     }
@@ -102,6 +102,6 @@ def test_a_new_patients_blunder_gets_no_prediction_unless_kept(finished, tmp_pat
     found = dv.predict_patients(model, patients=tmp_path, keep=["kept"], n_jobs=1)
     found = found.set_index("patient_id")
     assert sorted(found.ntcp.dropna().index) == ["kept", "sound"]
-    reasons = {"zero": "zero", "one_fraction": "one fraction", "cut": "beyond", "kept": "Kept"}
+    reasons = {"zero": "zero", "one_fraction": "one fraction", "cut": "covers only", "kept": "Kept"}
     for name, words in (reasons | {"shifted": "misses its target"}).items():
         assert words in found.remark[name]

@@ -28,7 +28,6 @@ _TIMES_LOWER, _TIMES_HIGHER, _RADICAL_GY = 9.5, 5.0, 120.0
 _FAR_AIM, _EDGE_AIM, _PEAKED_AIM = 0.55, 0.92, 0.65
 _UNEVEN, _SPILLS = 0.8, 1.6
 _STEEP_AIM, _STEEP = 0.95, 0.6  # The aim and evenness of a target around sources.
-_LEAST_KNOWN_SHARE = 0.02
 _STRAY_SHARE = 0.1
 _USUALLY = 0.75
 _NAMED_DOSE = re.compile(r"(?<![\d.,])([2-8]\d)(?:[.,]?(\d\d?))?(?!\d|\s*mm)")
@@ -106,7 +105,7 @@ def _odd_place(own: "Facts", fits: Mapping[str, "Fit"], aimed_at: set[str]) -> s
 
 
 def _miss(name: str, fit: "Fit") -> str:
-    if fit["known_share"] < _LEAST_KNOWN_SHARE:
+    if not fit["known_share"]:
         return f"The dose misses its target: '{name}' lies beyond where it was calculated."
     return (
         f"The dose misses its target: '{name}' gets a mean of {fit['mean_gy']:.3g} Gy and a D90% "
@@ -115,8 +114,8 @@ def _miss(name: str, fit: "Fit") -> str:
 
 
 def _is_missed(name: str, fit: "Fit", *, peaked: bool) -> bool:
-    if fit["known_share"] < _LEAST_KNOWN_SHARE:
-        return True
+    if not fit["known_share"]:
+        return not fit["is_cut_off"]
     # A name such as PTV70 counts only where the dose itself bears that level out.
     if named_gy := _named_dose(name):
         if 0.97 < fit["mean_gy"] / named_gy < 1.1 and fit["evenness"] >= _UNEVEN:
