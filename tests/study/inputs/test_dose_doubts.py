@@ -5,6 +5,7 @@ import pytest
 
 import dosevox as dv
 from dosevox.structures.targets import target_rank
+from tests.io import phantom as ph
 
 
 class Chests:
@@ -171,3 +172,29 @@ def test_check_sees_a_ct_that_is_not_in_hounsfield_units(chests):
 def test_which_names_are_targets():
     names = ["PTV70", "ptv_54Gy", "Zielvolumen", "HR-CTV", "GTVp", "Lung-GTV", "PTV ring", "zPTV"]
     assert list(map(target_rank, names)) == [0, 0, 0, 1, 2, None, None, None]
+
+
+def test_one_stereotactic_fraction_shows_against_its_plan(tmp_path):
+    for name, factor in {"whole": 1.5, "one": 0.3}.items():
+        plan = ph.plan(groups=[(5, {1: 5.0, 2: 5.0})])
+        ph.export(tmp_path / name, plan, ph.dose(plan, factor=factor), ph.structures())
+    with pytest.raises(dv.DosevoxError, match=r"^patient one: .* beams give 50 Gy"):
+        dv.extract_features(tmp_path, n_jobs=1)
+
+
+def test_an_implant_in_an_image_file_is_not_taken_for_centigray(chests):
+    implant = 25 * (25 / np.maximum(chests.radius, 1)) ** 2
+    chests.write(implant)
+    assert implant.max() > 250 and not chests.stopped()
+    chests.write(100 * implant)
+    assert "cGy" in chests.stopped()["P002"]
+
+
+def test_a_ventricle_cannot_be_mirrored(boxes):
+    boxes.table["side"] = list("LRLRLR")
+    for patient in boxes.ids:
+        boxes.rename(patient, "Lung_L", "Ventricle_L")
+        boxes.rename(patient, "Lung_R", "Ventricle_R")
+    study = boxes.study(cohort={"side_column": "side"}, analysis={"region": ["Ventricle_L"]})
+    (problem,) = dv.check_study(study).problems
+    assert "no mirror image" in problem.cause

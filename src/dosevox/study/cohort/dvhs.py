@@ -169,7 +169,7 @@ def _histogram(
         is_covered = whole.covered_share >= min_covered
         if is_covered or any(course.is_cut for course in courses):
             binned = _binned(whole, name, source) if is_covered else None
-            return binned, fractions, patient_facts(source, opened=opened)
+            return binned, fractions, patient_facts(source, opened=opened, needs_ct=False)
         cause = f"Dose covers only {whole.covered_share:.0%} of '{name}'."
         fix = "Export the dose on a larger grid, or exclude the patient."
     return DosevoxError(cause, fix=fix, patient=source.id, file=source.folder)

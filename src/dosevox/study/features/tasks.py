@@ -27,7 +27,7 @@ def reviewed_row(task: FeatureTask) -> Any:
     def compute() -> dict[str, Any]:
         opened = source.open()
         row = asdict(measure(source, wanted, min_covered=share, opened=opened)) if wanted else {}
-        return {**row, "facts": patient_facts(source, opened=opened)}
+        return {**row, "facts": patient_facts(source, opened=opened, needs_ct=False)}
 
     return _resumed(task, "dvh", [wanted, share], compute)
 

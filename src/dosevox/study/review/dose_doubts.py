@@ -18,6 +18,7 @@ FEWEST_TO_COMPARE = 4
 
 # The lowest common prescription is 8 Gy in one fraction. A lower one must show its fractions.
 _LOWEST_COURSE_GY, _LOWEST_EXPLAINED_GY, _LOWEST_FRACTION_GY = 7.9, 3.5, 1.5
+_OF_PLANNED = 0.45
 # For the hottest few cc: of beams, and of a peaked dose such as that of implanted sources.
 _HIGHEST_GY, _HIGHEST_PEAKED_GY, _PEAKED = 160.0, 1500.0, 1.6
 # Against the cohort. A palliative 8 Gy among radical treatments stays within the first.
@@ -25,7 +26,7 @@ _TIMES_LOWER, _TIMES_HIGHER, _RADICAL_GY = 9.5, 5.0, 120.0
 
 # A target is missed if it gets less than this share of what the dose gives an equal volume. The
 # second limit holds where the dose's edge also runs through it, and the third for a peaked dose.
-_FAR_AIM, _EDGE_AIM, _PEAKED_AIM = 0.55, 0.92, 0.65
+_FAR_AIM, EDGE_AIM, _PEAKED_AIM = 0.55, 0.92, 0.65
 _UNEVEN, _SPILLS = 0.8, 1.6
 _STEEP_AIM, _STEEP = 0.95, 0.6  # The aim and evenness of a target around sources.
 _STRAY_SHARE = 0.1
@@ -76,6 +77,8 @@ def _odd_scale(own: "Facts", usual: float | None) -> str:
     explained = fractions and peak >= max(_LOWEST_EXPLAINED_GY, _LOWEST_FRACTION_GY * fractions)
     if peak < _LOWEST_COURSE_GY and not explained:
         return f"{found}, too little for a course: it may be one fraction, or in another unit."
+    if peak < _OF_PLANNED * (planned := own["planned_gy"]):
+        return f"{found}, but the plan's beams give {planned:.3g} Gy: it may be one fraction."
     if level > (_HIGHEST_PEAKED_GY if _is_peaked(own) else _HIGHEST_GY):
         return f"{found}, and several cc get {level:,.0f} Gy, which is more than any course gives."
     if usual and level < usual / _TIMES_LOWER and not explained:
@@ -120,14 +123,14 @@ def _is_missed(name: str, fit: "Fit", *, peaked: bool) -> bool:
     if named_gy := _named_dose(name):
         if 0.97 < fit["mean_gy"] / named_gy < 1.1 and fit["evenness"] >= _UNEVEN:
             return False
-        if 0.97 < fit["best_gy"] / named_gy < 1.1 and fit["mean_gy"] < _EDGE_AIM * named_gy:
+        if 0.97 < fit["best_gy"] / named_gy < 1.1 and fit["mean_gy"] < EDGE_AIM * named_gy:
             return True
     if peaked:
         return fit["aim"] < _PEAKED_AIM
     # One field gives a deep target less than the skin, but evenly. Sparing an organ leaves part of
     # a target cold, but the dose still follows its shape.
     is_at_edge = fit["evenness"] < _UNEVEN and (fit["spill"] > _SPILLS or fit["aim"] < _UNEVEN)
-    return fit["aim"] < (_EDGE_AIM if is_at_edge else _FAR_AIM)
+    return fit["aim"] < (EDGE_AIM if is_at_edge else _FAR_AIM)
 
 
 def _named_dose(name: str) -> float | None:

@@ -18,7 +18,9 @@ from dosevox.geometry.volume import Volume
 from dosevox.io.patient.inventory import Inventory, inventory_of
 from dosevox.structures.names import is_body, is_organ
 from dosevox.structures.structure import Structure
+from dosevox.structures.targets import target_rank
 from dosevox.study.cohort.source import PatientSource, no_ct, no_dose
+from dosevox.study.review.dose_doubts import EDGE_AIM
 
 if TYPE_CHECKING:
     from dosevox.io.patient.folder import PatientFolder
@@ -46,6 +48,7 @@ class Facts(TypedDict):
     max_dose_gy: float | None
     level_gy: float  # The dose of the hottest few cc; 0 without a dose.
     stray_share: float  # Of the high dose, what lies outside the body.
+    planned_gy: float  # What the plans' beams state; 0 if they do not.
     is_cut: bool  # Whether zeros beyond the calculation grid were made unknown.
     stated_fractions: float | None  # The study's number, or else the plans'.
     fractions: float | None  # The plans'.
@@ -58,11 +61,16 @@ class Facts(TypedDict):
 
 
 def patient_facts(
-    source: PatientSource, *, opened: "PatientFolder | None" = None, needs_dose: bool = True
+    source: PatientSource,
+    *,
+    opened: "PatientFolder | None" = None,
+    needs_dose: bool = True,
+    needs_ct: bool = True,
 ) -> Facts:
     """Read all of a patient, and measure what the review asks about. Bad input never raises.
 
-    An ``opened`` folder keeps what was read, for the work that follows.
+    An ``opened`` folder keeps what was read, for the work that follows. Work that has no use for
+    the CT is spared its pixels, if the targets show beyond doubt that the dose is in its place.
     """
     problems: list[Problem] = []
     inventory = Inventory(source.id)
@@ -78,8 +86,9 @@ def patient_facts(
         problems += () if inventory.has_dose or not needs_dose else no_dose(source.folder).problems
         ct = None
         with gathering(problems):
-            ends_mm = _scan_ends_mm(opened.ct(), source)
-            ct = opened.ct()
+            if needs_ct:
+                ends_mm = _scan_ends_mm(opened.ct(), source)
+                ct = opened.ct()
         with gathering(problems):
             courses = opened.courses()
             if on_this_ct := [course.dose for course in courses if course.ct is None]:
@@ -88,6 +97,8 @@ def patient_facts(
         named, refused = _named(source, opened.structures())
         structures = {n: _measure(n, s, doses, placement, source) for n, s in named.items()}
 
+    if placement and not needs_ct and not _hits_its_targets(structures or {}):
+        return patient_facts(source, opened=opened, needs_dose=needs_dose)
     peak = _peak_gy(courses)
     # A replan on another CT adds to the scale, although its place is known only once registered.
     replans = [Placement(course.dose, None) for course in courses if course.ct is not None]
@@ -102,6 +113,7 @@ def patient_facts(
         max_dose_gy=peak or None,
         level_gy=sum(one.level_gy for one in (placement, *replans) if one),
         stray_share=placement.stray_share() if placement else 0.0,
+        planned_gy=inventory.planned_gy,
         is_cut=any(course.is_cut for course in courses),
         stated_fractions=source.fractions or inventory.fractions,
         fractions=inventory.fractions,
@@ -123,6 +135,11 @@ def _scan_ends_mm(ct: Volume | None, source: PatientSource) -> list[float]:
     from dosevox.registration.prepare.scans import scan_ends_mm
 
     return list(scan_ends_mm(Patient(source.id, ct))) if ct else []
+
+
+def _hits_its_targets(structures: Mapping[str, StructureFacts]) -> bool:
+    fits = [own["fit"] for name, own in structures.items() if target_rank(name) is not None]
+    return bool(fits) and all(fit and fit["aim"] >= EDGE_AIM for fit in fits)
 
 
 def _as_json(problems: Iterable[Problem], source: PatientSource) -> list[dict[str, str]]:
