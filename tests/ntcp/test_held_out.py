@@ -90,6 +90,18 @@ def test_the_default_model_has_glmnets_coefficients(reference):
     assert estimates.tolist() == pytest.approx(r["glmnet"]["cv_tight"]["coef_min"], abs=1e-5)
 
 
+def test_doses_held_at_zero_match_glmnets_lower_limits(reference):
+    """From glmnet 5.0's cv.glmnet, with lower.limits = 0 for the D, V and gEUD columns."""
+    table = pd.read_csv(reference / "dvh105.csv").assign(V5=lambda t: t.V5 - 30 * t.y)
+    options = {"inner_folds": table.foldid, "bootstraps": 0, "repeats": 1}
+    model = dv.develop_model(table, outcome="y", candidates=list(table)[1:33], **options).model
+    expected = {"intercept": -2.91062016, "gtv": 0.00478481, "V45": 0.00067011, "V50": 0.00189805}
+    expected |= {"V55": 0.00613421, "volume": 0.00984692, "L26": 0.00852832, "L28": 0.11193036}
+    assert model.coefficients.estimate.to_dict() == pytest.approx(
+        expected | {"L30": 0.0549436}, abs=1e-6
+    )
+
+
 def test_only_the_exact_curves_hold_the_patients_own_times():
     table = clinical().assign(months=lambda t: 10 * np.exp(t.noise0))
     found = dv.analyse_survival(table, time="months", event="y")

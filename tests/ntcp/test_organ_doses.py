@@ -22,6 +22,7 @@ def develop(**options):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(30, 5, (300, 3)), columns=["heart_Dmean", "V5", "PTV_D95"])
     table["y"] = rng.random(300) < expit((table - 30) @ [0.2, -0.2, -0.2])
+    table["stage"] = rng.choice(["I", "II"], 300)
     plan = {"bootstraps": 0, "repeats": 1, "folds": 2}
     return dv.develop_model(table, outcome="y", candidates=["*"], **plan | options)
 
@@ -41,6 +42,7 @@ def test_no_selection_lets_an_organs_dose_lower_the_risk(selection):
     [
         {"allow_protective": ["V*"]},
         {"allow_protective": True},
+        {"allow_protective": "*"},
         {"selection": "none"},
         {"selection": "elastic_net_firth"},
     ],

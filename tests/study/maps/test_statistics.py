@@ -106,3 +106,13 @@ def test_a_study_uses_its_connectivity(analyse):
         MAPS, TABLE.score, mask=np.ones(SHAPE), permutations=99, connectivity=26
     )
     np.testing.assert_allclose(found.test["tfce"].score, test["tfce"].score, rtol=1e-4)
+
+
+def test_survival_curves_are_exact_in_private_and_coarsened_when_shared(analyse, tmp_path):
+    analyse("death", time="months", repeats=1, out=tmp_path / "private")
+    dv.export_shareable(tmp_path / "private", tmp_path / "shared")
+    for folder, exact in {"private": True, "shared": False}.items():
+        details = dv.load_results(tmp_path / folder).summary["models"]["whole_region"]["details"]
+        (curve,) = details["overall"]["curves"]
+        assert bool(set(curve["time"]) & set(TABLE.months)) == bool(curve["censored"]) == exact
+        assert ("coarsened" in (tmp_path / folder / "report.html").read_text()) != exact

@@ -59,6 +59,7 @@ def fit(
     """Fit and validate an NTCP model. Writes model.json, development.json and report.html."""
     from dosevox.io.tables.files import read_table
     from dosevox.io.tables.patterns import matching_columns
+    from dosevox.ntcp.models.ordinal import OrdinalModel
 
     if sum(map(bool, (predictors, candidates, dvh))) != 1:
         raise DosevoxError(
@@ -117,6 +118,9 @@ def fit(
     for note in found.notes:
         typer.echo(f"Note: {note}", err=True)
     typer.echo(found.model.coefficients.to_string(float_format="{:.4g}".format, na_rep="-"))
+    if isinstance(model := found.model, OrdinalModel):
+        for grade, intercept in zip(model.grades[1:], model.intercepts, strict=True):
+            typer.echo(f"Intercept for grade {grade:g} or worse: {intercept:.4g}")
     events = "" if found.model.events is None else f", {found.model.events} events"
     typer.echo(f"\n{found.model.patients} patients{events}")
     shared.show_performance(found.model.performance or {})

@@ -23,6 +23,7 @@ from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.pipeline import Step
 from dosevox.ntcp.resampling.learner import Split
 from dosevox.ntcp.selection.named import steps_for
+from dosevox.ntcp.steps import Impute, PoolRare, Standardise
 from dosevox.ntcp.tables.cohort_table import read_cohort, warn_of_exclusions
 from dosevox.ntcp.tables.outcomes import OutcomeCoding, event_outcome, table_outcome
 
@@ -183,9 +184,12 @@ def develop_on_folds(
     """
     names, time = list(predictors if terms is None else terms), time_column or ""
     cohort = read_cohort(predictors, outcome, names, complete=False, time=time, units=units)
+    # Nobody is there to merge a rare category, which would leave a Cox fit without an estimate.
+    pools = selection == "none" and any(predictor.categories for predictor in cohort.predictors)
+    steps = (Impute(), PoolRare(), Standardise()) if pools else selection
     return develop(
         replace(cohort, centres=centres, centre_column=centre_column),
-        steps_for(selection, outcome),
+        steps_for(steps, outcome),
         FITTERS[outcome.kind](),
         Resampling(0, folds, seed, n_jobs),
         remake=ready_made(fold_features),

@@ -19,7 +19,7 @@ from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.models.transforms import transformed
 from dosevox.ntcp.pipeline import Step, Training
 from dosevox.ntcp.resampling.learner import PipelineLearner
-from dosevox.ntcp.steps import Impute, Standardise
+from dosevox.ntcp.steps import Impute, PoolRare, Standardise
 from dosevox.ntcp.tables.cohort_table import CohortTable
 
 Columns: TypeAlias = Mapping[str, ArrayLike]
@@ -43,7 +43,7 @@ def develop(
 
     The coefficients of the ``searched`` predictors are shrunk.
     """
-    selects = not all(isinstance(step, Impute | Standardise) for step in steps)
+    selects = not all(isinstance(step, Impute | PoolRare | Standardise) for step in steps)
     rising = rising_doses(cohort, allow_protective) if selects else []
     whole = replace(
         cohort.training(),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from dosevox.core.errors import DosevoxError
@@ -43,7 +44,7 @@ def rising_doses(cohort: CohortTable, allow_protective: bool | Sequence[str]) ->
     if allow_protective is True or not cohort.outcome.traits.effect_is_ratio:
         return []
     numbers = [predictor.name for predictor in cohort.predictors if predictor.range]
-    free = matching_columns(cohort.columns, allow_protective or ())
+    free = matching_columns(pd.DataFrame(columns=cohort.candidates), allow_protective or ())
     if unknown := set(free) - set(cohort.candidates):
         raise DosevoxError(
             f"allow_protective names {quoted(sorted(unknown))}, which is no candidate.",

@@ -62,9 +62,11 @@ def curves_by_group(
 
 def coarsened(content: Any) -> Any:
     """JSON values in which any exact curves are read off at even times, without censoring marks."""
+    if isinstance(content, list):
+        return list(map(coarsened, content))
     if not isinstance(content, dict):
         return content
-    if content.get("exact") is not True:
+    if not ("curves" in content and content.get("exact")):
         return {name: coarsened(part) for name, part in content.items()}
     ticks, curves = content["ticks"], []
     even = np.arange(len(ticks) * _STEPS_PER_TICK) * ticks[1] / _STEPS_PER_TICK

@@ -43,11 +43,11 @@ def table_outcome(
         patient_ids(table, id_column)
     if unknown := set(coding) - set(EventCoding.__annotations__):
         raise DosevoxError(f"{quoted(unknown)} is not an option.", fix="Check its spelling.")
-    options = dict(coding)
+    options: dict[str, Any] = {**coding, **kind}
     rival_column, column = options.pop("competing_column", None), find_column(table, column)
     if time is not None:
         options |= {"time": table[find_column(table, time)], "time_name": time}
-    outcome = read_outcome(table[column], name=column, **options | kind)
+    outcome = read_outcome(table[column], name=column, **options)
     if rival_column is None:
         return outcome
     if time is None or outcome.competing is not None:

@@ -57,8 +57,8 @@ def _result(summary: Summary) -> list[Block]:
     names = join_words(predictor["name"] for predictor in model["predictors"])
     lead = f"The model uses {names}." if names else "No candidate entered the model."
     advice = (
-        f"{verdict(figures)} Quote the validated figure, which is {summary['validated']['by']}: "
-        "the apparent one is from the patients who built the model."
+        f"{verdict(figures)} Quote the validated figure: the apparent one is from the patients "
+        "who built the model."
     )
     folds, resampled = summary["cross_validation"], summary.get("bootstrap", {})
     if empty := len(folds["fold_aucs"]) - folds["folds_with_predictor"]:
@@ -252,7 +252,8 @@ def _methods(summary: Summary) -> str:
             f", of which {failed} failed and {unscored} left out patients of one outcome only."
         )
     if "rising" in summary:
-        sentences.append(INTERVAL_METHOD)
+        by = summary["validated"]["by"]
+        sentences += [f"The validated figure of all patients is {by}.", INTERVAL_METHOD]
     if summary["selection"] and any("lower" in term for term in summary["model"]["terms"].values()):
         sentences.append("The coefficients' limits and p-values take no account of the selection.")
     return " ".join(sentences)

@@ -89,7 +89,9 @@ class Modelling:
             **developed.scores(),
         }
         if traits.timed and model is not None:
-            summary["details"] = SurvivalAnalysis(developed.cohort, developed).summary()
+            summary["details"] = SurvivalAnalysis(developed.cohort, developed).summary(
+                exact_curves=True
+            )
         return Validated(model, summary, ids[~rows].tolist(), developed.cross_validation)
 
     def per_gy(self, model: RegressionModel, term: str) -> dict[str, float | None]:

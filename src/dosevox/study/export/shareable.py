@@ -18,6 +18,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
 from dosevox.io.files import PARTIAL_PREFIX
 from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE, TWINS, WHOLE_REGION
+from dosevox.ntcp.survival.groups import coarsened
 from dosevox.report.study.document import write_report
 from dosevox.report.study.terms import named_structures, structure_title
 from dosevox.results.maps import MAPS, plain_name
@@ -181,7 +182,7 @@ def _summary(summary: Any, structures: set[str]) -> Any:
         for source in summary.get("sources", ())
     ]
     return {
-        **_only(summary, _SUMMARY),
+        **coarsened(_only(summary, _SUMMARY)),
         **({"sources": sources} if "sources" in summary else {}),
         "shareable": True,
         "settings": {
