@@ -24,8 +24,9 @@ def test_exported_doses_give_the_same_maps_and_models_again(finished, tmp_path):
     assert [file.name for file in files] == [f"{id}.nii.gz" for id in cohort.ids]
     dv.Volume(cohort.mask, cohort.grid).save(tmp_path / "mask.nii")
     keywords = {"mask": tmp_path / "mask.nii", "table": cohort.table, "permutations": 600}
-    again = dv.analyse_maps(files, outcome="toxicity", repeats=1, **keywords)
-    assert again.summary["models"] == study.summary["models"]
+    again = dv.analyse_maps(files, outcome="toxicity", repeats=1, sources=False, **keywords)
+    for name in ("max_t", "tfce", "whole_region"):  # Sources would need the structures too.
+        assert again.summary["models"][name] == study.summary["models"][name]
     np.testing.assert_equal(again.maps["t"].array, study.maps["t"].array)
     with pytest.raises(dv.DosevoxError, match=r"nobody.*no registered dose"):
         dv.export_regions(finished.results, tmp_path / "one", format="dose", patients=["nobody"])
