@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
+from dosevox.io.summary import COMBINED, SOURCES, WHOLE_REGION, Summary
 from dosevox.report.blocks import Block, Chart, Details, Heading, Note, Section, Table, Text
 from dosevox.report.figures import BLUE, COLOURS, GREY, INK, VERMILION
 from dosevox.report.study import terms
@@ -39,11 +39,12 @@ def prediction_blocks(result: StudyResult) -> list[Block]:
 
 
 def model_sections(summary: Summary) -> list[Section]:
-    """In detail: the main region's model or, without one, the whole region's; and the combined."""
+    """In detail: the sources' model, the main region's or else the whole's, and the combined."""
     models = summary["models"]
     main = MAIN_METHOD if models[MAIN_METHOD].get("details") else WHOLE_REGION
     sections = []
     for name, heading in {
+        SOURCES: "Model of the sources",
         main: f"Model of the {terms.region_phrase(main)}",
         COMBINED: "",
     }.items():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dosevox.io.summary import CREDIBLE_LEVEL, SOURCES, SOURCES_CREDIBLE, Summary
 from dosevox.report.blocks import Block, Panels, Table, Text
-from dosevox.report.figures import SKY, VERMILION
+from dosevox.report.figures import GREEN, SKY, VERMILION
 from dosevox.report.study import terms
 from dosevox.report.study.layers import map_layer
 from dosevox.report.study.layout import SliceRows
@@ -49,7 +49,7 @@ def _figure(scene: Scene, index: int) -> Panels:
         layer, axes = map_layer(result, "source_probability"), layout.axes(figure)
         for ax, plane in zip(axes, PLANES, strict=True):
             draw_slice(ax, scene, plane, layer)
-            draw_outlines(ax, scene, plane, [result.regions[terms.MAIN_METHOD]], "black", 0.6)
+            draw_outlines(ax, scene, plane, [result.regions[terms.MAIN_METHOD]], GREEN, 0.8)
             for name, (_, colour) in reversed(OUTLINES.items()):
                 draw_outlines(ax, scene, plane, [result.regions[name]], colour, 1.1)
             ax.set_title(scene.plane_title(plane))
@@ -58,8 +58,8 @@ def _figure(scene: Scene, index: int) -> Panels:
     return Panels(
         "sources" if index == 0 else f"sources_{index + 1}",
         f"Source {index + 1}: {short_name(source, result.summary)}. Colours give the probability "
-        f"that a voxel lies in a source. The best estimate is outlined in red, the "
-        f"{CREDIBLE_TITLE} in blue, the {terms.region_phrase(terms.MAIN_METHOD)} in black and "
+        f"that a voxel lies in a source. The best estimate is outlined in orange, the "
+        f"{CREDIBLE_TITLE} in blue, the {terms.region_phrase(terms.MAIN_METHOD)} in green and "
         "organs in white.",
         draw,
         layout.size_in,

@@ -66,18 +66,20 @@ def prediction_paragraph(summary: Summary) -> str:
         return "The cohort is too small to validate a model."
     organ = f"The mean dose to the whole analysis region ({terms.analysis_region(summary)})"
     whole = prediction_sentence(summary, WHOLE_REGION, organ)
+    sentences, subject = [], "The region's"
     if None not in terms.scores(summary, SOURCES):
-        whole = f"{prediction_sentence(summary, SOURCES, 'The model of the sources')} {whole}"
+        sentences = [prediction_sentence(summary, SOURCES, "The model of the sources")]
+        subject = f"The {terms.region_phrase(terms.MAIN_METHOD)}'s"
     if None in terms.scores(summary, terms.MAIN_METHOD):
-        return whole
+        return " ".join([*sentences, whole])
     model = summary["models"][terms.MAIN_METHOD]
-    sentences = [prediction_sentence(summary, terms.MAIN_METHOD, "The region's mean dose")]
+    sentences.append(prediction_sentence(summary, terms.MAIN_METHOD, f"{subject} mean dose"))
     if empty := len(model["fold_scores"]) - model["folds_with_region"]:
         sentences.append(f"{empty} of the {len(model['fold_scores'])} folds found no region.")
     sentences.append(whole)
     if (gain := model.get("gain_validated")) is not None:
         verdict = gain_verdict(gain, model.get("gain_validated_ci"))
-        sentences.append(f"The region's gain over it is {verdict}.")
+        sentences.append(f"{subject} gain over it is {verdict}.")
     return " ".join(sentences)
 
 
