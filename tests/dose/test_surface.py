@@ -173,7 +173,7 @@ def test_a_stray_voxel_is_not_a_piece():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"rows": 2}, "2 rows"),
+        ({"rows": 2}, "rows is 2"),
         ({"method": "cone"}, "'cone'"),
         ({"length_mm": 0}, "length_mm is 0"),
         ({"method": "sac", "length_mm": 50}, "no length"),

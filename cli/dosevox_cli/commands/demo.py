@@ -1,7 +1,7 @@
 """dosevox demo"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,15 +15,20 @@ def register(app: typer.Typer) -> None:
 
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path("demo"),
+    site: Annotated[
+        Literal["thorax", "pelvis"], typer.Option(help="A volume in the lungs, or the rectal wall.")
+    ] = "thorax",
     patients: Annotated[int, typer.Option(metavar="N", help="The cohort's size.")] = 60,
     effect: Annotated[bool, typer.Option(help="Whether dose drives the outcome.")] = True,
     dicom: Annotated[bool, typer.Option("--dicom", help="Write DICOM, not NIfTI.")] = False,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Draws another cohort.")] = 0,
     jobs: Jobs = None,
 ) -> None:
-    """Write a synthetic thorax cohort, and run its study."""
+    """Write a synthetic cohort, and run its study."""
     from dosevox.study.demo import run_demo
 
     announce(
-        run_demo(folder, patients=patients, effect=effect, dicom=dicom, seed=seed, n_jobs=jobs)
+        run_demo(
+            folder, site=site, patients=patients, effect=effect, dicom=dicom, seed=seed, n_jobs=jobs
+        )
     )

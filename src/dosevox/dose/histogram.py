@@ -248,12 +248,7 @@ def dvh(
     --------
     >>> dv.dvh(patient.dose, patient.structures["heart"]).metric("V20Gy")
     """
-    if not isinstance(dose, Volume) or not isinstance(structure, Structure):
-        raise DosevoxError(
-            f"dvh needs a Volume and a Structure, not {type(dose).__name__} and "
-            f"{type(structure).__name__}.",
-            fix="Check that there is a dose. Structure.from_mask makes a structure of a mask.",
-        )
+    require_dose_and_structure(dose, structure, "dvh")
     if len({dose.frame_uid, structure.frame_uid} - {""}) > 1:
         raise DosevoxError(
             f"The frame of reference differs between the dose and '{structure.name}', so their "
@@ -270,6 +265,15 @@ def dvh(
         nearby = Volume(dose.array[box].copy(), dose.grid.crop(box))
         histogram = replace(histogram, source=(nearby, structure))
     return replace(histogram, fractions=fractions)
+
+
+def require_dose_and_structure(dose: object, structure: object, caller: str) -> None:
+    if not isinstance(dose, Volume) or not isinstance(structure, Structure):
+        raise DosevoxError(
+            f"{caller} needs a Volume and a Structure, not {type(dose).__name__} and "
+            f"{type(structure).__name__}.",
+            fix="Check that there is a dose. Structure.from_mask makes a structure of a mask.",
+        )
 
 
 def _histogram(samples: Samples, volume_cc: float, name: str, quantity: DoseQuantity) -> DVH:

@@ -1,24 +1,22 @@
 """Dose-surface maps: the dose on a hollow organ's wall, unfolded into a sheet."""
 
-import math
 import warnings
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Literal
 
 import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.values import quoted
 from dosevox.dose.circumference import Rings, wall_doses
-from dosevox.dose.histogram import WELL_COVERED, PartialCoverageWarning
+from dosevox.dose.histogram import WELL_COVERED, PartialCoverageWarning, require_dose_and_structure
 from dosevox.dose.metrics import at_least
+from dosevox.dose.surface_options import SurfaceOptions
 from dosevox.geometry.volume import Volume
 from dosevox.structures.structure import Structure
-from dosevox.structures.walls.unfolding import UNFOLDINGS, Layout, Unfolding, Wall, unfold
+from dosevox.structures.walls.unfolding import Layout, unfold
+from dosevox.structures.walls.wall import Unfolding, Wall
 
-_MOST_CELLS_PER_SIDE = 2000
 _LEAST_COVERED = 0.5
 
 
@@ -102,9 +100,9 @@ def surface_map(
     dose: Volume,
     structure: Structure,
     *,
-    rows: int = 50,
-    columns: int = 50,
-    method: Unfolding | Literal["auto"] = "auto",
+    rows: int = SurfaceOptions.rows,
+    columns: int = SurfaceOptions.columns,
+    method: Unfolding | Literal["auto"] = SurfaceOptions.method,
     length_mm: float | None = None,
     anchor: Structure | None = None,
 ) -> SurfaceMap:
@@ -137,15 +135,20 @@ def surface_map(
     >>> sheet = dv.surface_map(patient.dose, patient.structures["rectum"], rows=40, columns=36)
     >>> sheet.area_above_cm2(60), sheet.lateral_extent_percent(60)
     """
-    _check(dose, structure, rows, columns, method, length_mm)
-    if anchor is not None and not anchor.volume_cc:
-        raise DosevoxError(f"The anchor '{anchor.name}' is empty.", fix="Choose another.")
-    anchor_mm = None if anchor is None else float(anchor.centroid_mm[2])
-    layout = Layout(rows, columns, length_mm, anchor_mm)
-    sheet = dose_on_wall(dose, unfold(structure, layout, method), structure.name)
+    require_dose_and_structure(dose, structure, "surface_map")
+    wall = unfolded_wall(structure, SurfaceOptions(rows, columns, method, length_mm), anchor)
+    sheet = dose_on_wall(dose, wall, structure.name)
     if sheet.covered_share < WELL_COVERED:
         warnings.warn(_uncovered(sheet), PartialCoverageWarning, stacklevel=2)
     return sheet
+
+
+def unfolded_wall(organ: Structure, options: SurfaceOptions, anchor: Structure | None) -> Wall:
+    if anchor is not None and not anchor.volume_cc:
+        raise DosevoxError(f"The anchor '{anchor.name}' is empty.", fix="Choose another.")
+    anchor_mm = None if anchor is None else float(anchor.centroid_mm[2])
+    layout = Layout(options.rows, options.columns, options.length_mm, anchor_mm)
+    return unfold(organ, layout, options.method)
 
 
 def dose_on_wall(dose: Volume, wall: Wall, name: str) -> SurfaceMap:
@@ -161,23 +164,3 @@ def dose_on_wall(dose: Volume, wall: Wall, name: str) -> SurfaceMap:
 
 def _uncovered(sheet: SurfaceMap) -> str:
     return f"The dose does not cover {1 - sheet.covered_share:.0%} of the wall of '{sheet.name}'."
-
-
-def _check(
-    dose: object, structure: object, rows: int, columns: int, method: str, length_mm: float | None
-) -> None:
-    if not isinstance(dose, Volume) or not isinstance(structure, Structure):
-        raise DosevoxError(
-            f"surface_map needs a Volume and a Structure, not {type(dose).__name__} and "
-            f"{type(structure).__name__}.",
-            fix="Check that there is a dose. Structure.from_mask makes a structure of a mask.",
-        )
-    if not all(isinstance(n, Integral) and 3 <= n <= _MOST_CELLS_PER_SIDE for n in (rows, columns)):
-        raise DosevoxError(
-            f"A map cannot have {rows} rows and {columns} columns.",
-            fix=f"Give whole numbers from 3 to {_MOST_CELLS_PER_SIDE:,}.",
-        )
-    if method not in (allowed := ("auto", *UNFOLDINGS)):
-        raise DosevoxError(f"method is {method!r}.", fix=f"Use one of {quoted(allowed)}.")
-    if length_mm is not None and not 0 < length_mm < math.inf:
-        raise DosevoxError(f"length_mm is {length_mm}.", fix="Give a length above 0.")

@@ -59,10 +59,15 @@ def cluster_table(
             sizes = np.bincount(numbers)
             highest = np.lexsort((-abs(test.t[region]), numbers))[np.cumsum(sizes) - sizes]
             peaks = np.argwhere(region)[highest]
-            shares = {name: np.bincount(numbers, m[region]) / sizes for name, m in masks.items()}
-            for rank, k in enumerate(np.argsort(-sizes, kind="stable"), 1):
+            cells = test.neighbourhood.sizes_in(region)
+            cells = np.ones(len(numbers)) if cells is None else cells
+            extents = np.bincount(numbers, cells)
+            shares = {
+                n: np.bincount(numbers, m[region] * cells) / extents for n, m in masks.items()
+            }
+            for rank, k in enumerate(np.argsort(-extents, kind="stable"), 1):
                 peak = tuple(peaks[k])
-                size = sizes[k], sizes[k] * grid.voxel_cc
+                size = sizes[k], extents[k] * grid.voxel_cc
                 at_peak = float(test.t[peak]), found.p[peak], *grid.to_world(peak)
                 inside = _listed({name: share[k] for name, share in shares.items()})
                 rows.append((method, direction, rank, *size, *at_peak, inside))

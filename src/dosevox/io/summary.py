@@ -59,6 +59,19 @@ class RegistrationSummary(TypedDict):
     failure_outcome_test: str | None
 
 
+class SurfaceSummary(TypedDict):
+    """The study is of this organ's wall. All sizes named ``_cc`` are then areas, in cm²."""
+
+    organ: str
+    method: str
+    rows: int
+    columns: int
+    length_mm: float | None
+    anchor: str | None
+    mirrored: str | None
+    fwhm_mm: float
+
+
 class AnalysisSummary(TypedDict):
     dose_quantity: str  # Such as "Physical dose" or "EQD2 (α/β = 3 Gy)"; always in Gy.
     region: list[str] | None
@@ -200,6 +213,7 @@ class Summary(TypedDict):
     patients: Patients
     outcome: OutcomeSummary
     registration: RegistrationSummary | None  # None for maps that were registered elsewhere.
+    surface: NotRequired[SurfaceSummary | None]
     analysis: AnalysisSummary
     tests: dict[str, MethodSummary]  # by method
     interactions: NotRequired[dict[str, InteractionSummary]]  # by factor

@@ -1,4 +1,4 @@
-"""What registration has to tell about the doses that it made."""
+"""What registration, or unfolding, has to tell about the doses that it made."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -18,7 +18,8 @@ from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
 from dosevox.study.execution.cache import Cache, Entry, content_key
-from dosevox.study.prediction.voxel_section import model_section, study_section
+from dosevox.study.prediction.voxel_section import model_section, study_section, wall_section
+from dosevox.study.surface.cohort import Surfaces
 
 _AIR_HU = -1024
 _NOTABLE_SHARE = 0.05
@@ -52,6 +53,21 @@ def registered_origin(
         patient_notes={id: [*notes.get(id, ()), *remarks.get(id, ())] for id in {*notes, *remarks}},
         metrics=own_metrics(run, registered.passed, run.study.model.dvh),
         voxel_section=partial(model_section, study_section(run.study, anatomy, fwhm_mm)),
+    )
+
+
+def unfolded_origin(run: Run, surfaces: Surfaces) -> Origin:
+    notes, remarks, fwhm_mm = run.review.notes, surfaces.notes, surfaces.fwhm_mm
+    section = wall_section(run.study, surfaces.unfolder, surfaces.wall, fwhm_mm)
+    surface: Any = surfaces.unfolder.to_json() | {"mirrored": section.mirrored, "fwhm_mm": fwhm_mm}
+    return Origin(
+        listed=run.cohort.listed,
+        surface=surface,
+        tables={"surface": surfaces.table()},
+        notes=[str(warning) for warning in run.review.warnings],
+        patient_notes={id: [*notes.get(id, ()), *remarks.get(id, ())] for id in {*notes, *remarks}},
+        metrics=own_metrics(run, list(surfaces.keys), run.study.model.dvh),
+        voxel_section=partial(model_section, section),
     )
 
 

@@ -1,9 +1,9 @@
 """From patients' folders to their registered doses, and on to the results."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dosevox.core.errors import raise_problems
 from dosevox.core.extras import import_extra
@@ -12,8 +12,9 @@ from dosevox.registration.quality.summary import auto_fwhm_mm
 from dosevox.report.study.document import write_report
 from dosevox.results.study_result import outcome_folder
 from dosevox.structures.names import is_organ
+from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import draw_folds
-from dosevox.study.analysis.job import Job
+from dosevox.study.analysis.job import Job, Origin
 from dosevox.study.anatomy.alignment import OutsideField
 from dosevox.study.anatomy.common import CommonAnatomy, common_anatomy
 from dosevox.study.anatomy.frame import prepared_template
@@ -25,8 +26,10 @@ from dosevox.study.cohort.measures import metrics_by_structure
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.context import Run
 from dosevox.study.doses.registered import RegisteredDoses
-from dosevox.study.origin import own_metrics, registered_origin
+from dosevox.study.origin import own_metrics, registered_origin, unfolded_origin
 from dosevox.study.outputs import analyse_outcomes
+from dosevox.study.robustness.result import Check
+from dosevox.study.surface.cohort import unfold_cohort
 from dosevox.study.variants import compare_variants, other_engine, planned_variants
 
 _AUTO_FWHM = "the median modified Hausdorff distance between the surfaces of organs"
@@ -35,26 +38,57 @@ _AUTO_FWHM = "the median modified Hausdorff distance between the surfaces of org
 def run_stages(
     run: Run, out: Path, *, new_template: bool
 ) -> tuple[RegisteredDoses, dict[str, str]]:
-    """Write every outcome's results below ``out``. Also returns each deformation's cache key."""
+    """Write every outcome's results below ``out``. Also returns each placement's cache key."""
     try:
         fields, surveys = _check(run)
         outcomes = _measured_outcomes(run)
-        anatomy, other_templates = _register(run, surveys, fields, anew=new_template)
-        fwhm_mm, fwhm_source = _smoothing(run, anatomy)
-        matrix = build_matrix(anatomy, fwhm_mm, run.cache, run.workers)
-        table = run.cohort.table.loc[list(matrix.ids)]
-        doses = RegisteredDoses(matrix, table, anatomy.structures, anatomy.voxels)
-        origin = registered_origin(run, anatomy, fields, fwhm_mm, fwhm_source)
+        doses, origin, keys, compare = (
+            _unfolded(run)
+            if run.study.analysis.surface
+            else _registered(run, surveys, fields, anew=new_template)
+        )
         job = Job(doses, outcomes, run.study, origin, run.cache, run.workers, run.n_jobs)
-        variants = list(planned_variants(run, anatomy, fwhm_mm, other_templates))
-        compare = partial(compare_variants, run, anatomy, variants) if variants else None
         for number, (result, _) in enumerate(analyse_outcomes(job, compare)):
             folder = outcome_folder(out, result.summary["outcome"]["name"]) if number else out
             result.write_files(folder)
             write_report(result, folder)
     finally:
         prepared_template.release()
-    return doses, {id: anatomy.registered.matches[id].deformation_key for id in matrix.ids}
+    return doses, keys
+
+
+class _Made(NamedTuple):
+    """The cohort in one anatomy. ``compare`` repeats a finding on doses made in other ways."""
+
+    doses: RegisteredDoses
+    origin: Origin
+    keys: dict[str, str]
+    compare: Callable[[Finding], Check] | None = None
+
+
+def _registered(
+    run: Run,
+    surveys: dict[str, dict[str, Any]],
+    fields: Mapping[str, OutsideField] | None,
+    *,
+    anew: bool,
+) -> _Made:
+    anatomy, other_templates = _register(run, surveys, fields, anew=anew)
+    fwhm_mm, fwhm_source = _smoothing(run, anatomy)
+    matrix = build_matrix(anatomy, fwhm_mm, run.cache, run.workers)
+    table = run.cohort.table.loc[list(matrix.ids)]
+    variants = list(planned_variants(run, anatomy, fwhm_mm, other_templates))
+    return _Made(
+        RegisteredDoses(matrix, table, anatomy.structures, anatomy.voxels),
+        registered_origin(run, anatomy, fields, fwhm_mm, fwhm_source),
+        {id: anatomy.registered.matches[id].deformation_key for id in matrix.ids},
+        partial(compare_variants, run, anatomy, variants) if variants else None,
+    )
+
+
+def _unfolded(run: Run) -> _Made:
+    surfaces = unfold_cohort(run)
+    return _Made(surfaces.doses, unfolded_origin(run, surfaces), surfaces.keys)
 
 
 def _check(run: Run) -> tuple[Mapping[str, OutsideField] | None, dict[str, dict[str, Any]]]:

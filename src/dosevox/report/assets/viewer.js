@@ -35,7 +35,13 @@
     { name: "axial", across: 0, along: 1, through: 2, marks: [...content.sides, "A", "P"] },
     { name: "coronal", across: 0, along: 2, through: 1, marks: [...content.sides, "S", "I"] },
     { name: "sagittal", across: 1, along: 2, through: 0, marks: ["A", "P", "S", "I"] },
-  ];
+  ].filter(({ name }) => !content.around || name === "coronal");
+  // An unfolded wall is one plane, whose columns go around the organ, with no CT behind it.
+  if (content.around) {
+    planes[0].marks = ["P", "P", "S", "I"];
+    for (const name of ["axial", "sagittal"]) element(name).remove();
+    element("window").parentElement.style.display = "none";
+  }
   let cross = voxelAt(content.start);
   let layer;
 
@@ -116,17 +122,36 @@
     const x = cross[plane.across] + 0.5, y = rowOf(plane, cross[plane.along]) + 0.5;
     line(0, y, x - 2, y), line(x + 2, y, columns, y), line(x, 0, x, y - 2), line(x, y + 2, x, rows);
     stroke("#ffffff80", 1.5);
+    if (content.around) return markQuarters(context, plane.canvas);
     plane.slice.textContent = `${"xyz"[plane.through]} = ${millimetres(cross, plane.through)} mm`;
   }
 
-  function showValues(voxel) {
+  function markQuarters(context, { width, height }) {
+    Object.assign(context, { font: `bold ${height / 26}px sans-serif`, textAlign: "center" });
+    Object.assign(context, { fillStyle: "#fff", strokeStyle: "#000", lineWidth: 4 });
+    content.around.slice(1).forEach((mark, index) => {
+      for (const paint of ["strokeText", "fillText"]) context[paint](mark, (width * (index + 1)) / 4, height / 2);
+    });
+  }
+
+  function place(voxel) {
+    if (content.around) {
+      const turn = voxel[0] / shape[0];
+      return [
+        ["Around the wall", `${Math.round(360 * turn)}° (${content.around[Math.round(4 * turn) % 4]})`],
+        ["Along the wall (mm)", millimetres(voxel, 2)],
+      ];
+    }
     const within = organs.filter((organ) => organ.at(voxel) > 0).map(({ title }) => title);
-    const values = [
+    return [
       ["Position (mm)", [0, 1, 2].map((axis) => millimetres(voxel, axis)).join(", ")],
       ["Structures", within.join(", ") || "–"],
       ["Mean CT", Number.isNaN(ct(voxel)) ? "–" : `${ct(voxel)} HU`],
-      ...layers.map((each) => [each.title, wording(each, each.at(voxel))]),
     ];
+  }
+
+  function showValues(voxel) {
+    const values = [...place(voxel), ...layers.map((each) => [each.title, wording(each, each.at(voxel))])];
     element("values").replaceChildren(
       ...values.map(([title, text]) => {
         const entry = Object.assign(make("div"), { title: `${title}: ${text}` });

@@ -32,10 +32,11 @@ from dosevox.report.study.significance import map_blocks, permutation_blocks
 from dosevox.report.study.slices import Scene
 from dosevox.report.study.source_words import short_name, sources_of
 from dosevox.report.study.sources import CREDIBLE_TITLE, source_blocks
+from dosevox.report.study.surface import organ_blocks
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.study.verdicts import headline
 from dosevox.report.study.viewer import viewer_blocks
-from dosevox.report.wording import count, fixed, number, p_value
+from dosevox.report.wording import count, fixed, p_value
 from dosevox.results.study_result import REPORT_FILE, StudyResult, outcome_folder
 
 _OPEN_REMARKS = 4
@@ -82,7 +83,7 @@ def evidence_sections(scene: Scene) -> list[Section]:
     """The sections that hold figures."""
     return [
         Section("Sources", source_blocks(scene)),
-        Section("Maps", map_blocks(scene)),
+        Section("Maps", [*map_blocks(scene), *organ_blocks(scene.result)]),
         Section("Tests", permutation_blocks(scene.result)),
         Section("Regions", region_blocks(scene.result)),
         Section("Interactions", interaction_blocks(scene)),
@@ -102,7 +103,10 @@ def finding_blocks(summary: Summary) -> list[Block]:
             "Patients analysed",
             f"{patients['analysed']:,} of {patients['listed']:,}",
         ),
-        (f"{method} region of more dose", f"{number(volume)} cc" if volume else "Not found"),
+        (
+            f"{method} region of more dose",
+            f"{terms.size(volume, summary)}" if volume else "Not found",
+        ),
         (f"Corrected p, {method}", p_value(terms.region_p(summary, MAIN_METHOD))),
         (f"Validated {region.title}, region", str(region) if volume else fixed(None)),
         (f"Validated {whole.title}, whole analysis region", str(whole)),
@@ -111,7 +115,7 @@ def finding_blocks(summary: Summary) -> list[Block]:
         model = headline(summary, SOURCES)
         facts[1:1] = [
             ("Strongest source" if sources[1:] else "Source", short_name(sources[0], summary)),
-            (CREDIBLE_TITLE, f"{number(sources[0]['credible_cc'])} cc"),
+            (CREDIBLE_TITLE, f"{terms.size(sources[0]['credible_cc'], summary)}"),
             (f"Validated {model.title}, sources", str(model)),
         ]
     blocks: list[Block] = [*map(Text, finding_paragraphs(summary))]

@@ -10,7 +10,7 @@ from dosevox.report.study.interactions import interaction_sentences
 from dosevox.report.study.source_words import ASSUMES, sources_of, sources_paragraph
 from dosevox.report.study.terms import MAIN_METHOD
 from dosevox.report.study.verdicts import prediction_paragraph
-from dosevox.report.wording import count, join_words, number, p_equals, percent
+from dosevox.report.wording import count, join_words, p_equals, percent
 from dosevox.structures.names import is_body, is_organ
 
 NOT_A_CAUSE = (
@@ -123,13 +123,14 @@ def _where(summary: Summary) -> str:
         volume := region["volume_cc"] + region["less_dose_volume_cc"]
     ):
         return (
-            f"Dose to a region of {number(volume)} cc differs with {terms.outcome(summary)}"
-            f"{adjusted} ({test}). {_by_structure(region, summary) if region['volume_cc'] else ''}"
+            f"Dose to a region of {terms.size(volume, summary)} differs with "
+            f"{terms.outcome(summary)}{adjusted} ({test}). "
+            f"{_by_structure(region, summary) if region['volume_cc'] else ''}"
         ).strip()
     if region["volume_cc"]:
         return (
-            f"More dose to a region of {number(region['volume_cc'])} cc is associated with "
-            f"{terms.harm(summary)}{adjusted} ({test}). {_by_structure(region, summary)}"
+            f"More dose to a region of {terms.size(region['volume_cc'], summary)} is associated "
+            f"with {terms.harm(summary)}{adjusted} ({test}). {_by_structure(region, summary)}"
         ).strip()
     alternative = summary["settings"]["analysis"]["alternative"]
     if alternative == "less" and region["less_dose_volume_cc"]:
@@ -175,17 +176,17 @@ def _less_dose(summary: Summary) -> str:
     if not volume or terms.safeguards(summary).wider_doses:
         return ""
     return (
-        f"In {number(volume)} cc, less dose goes with {terms.harm(summary)}; this often reflects "
-        "where the beams went instead."
+        f"In {terms.size(volume, summary)}, less dose goes with {terms.harm(summary)}; this often "
+        "reflects where the beams went instead."
     )
 
 
 def _other_tests(summary: Summary) -> str:
     def verdict(method: str) -> str:
         volume, p = summary["regions"][method]["volume_cc"], terms.region_p(summary, method)
-        found = f"{number(volume)} cc" if volume else "no region"
+        found = f"{terms.size(volume, summary)}" if volume else "no region"
         if not volume and (less := summary["regions"][method]["less_dose_volume_cc"]):
-            found = f"{number(less)} cc of less dose"
+            found = f"{terms.size(less, summary)} of less dose"
         return f"the {terms.in_sentence(method)} test finds {found}" + (
             "" if p is None else f" ({p_equals(p)})"
         )

@@ -9,7 +9,7 @@ from dosevox.report.blocks import Block, Table, Text
 from dosevox.report.study import terms
 from dosevox.report.study.slices import Scene, planes_figure
 from dosevox.report.study.terms import MAIN_METHOD
-from dosevox.report.wording import interval, number, p_equals, p_value
+from dosevox.report.wording import interval, p_equals, p_value
 from dosevox.results.maps import of_interaction
 
 
@@ -17,16 +17,18 @@ def interaction_sentences(summary: Summary) -> Iterator[str]:
     for factor, found in summary.get("interactions", {}).items():
         p = p_equals(found["tests"][MAIN_METHOD]["global_p"])
         test = f"{terms.title(MAIN_METHOD)}, corrected {p}"
-        if places := _places(found):
+        if places := _places(found, summary):
             yield f"With {found['term']}, the effect of dose is {places} ({test})."
         else:
             yield f"The effect of dose was not shown to differ with {factor} ({test})."
 
 
-def _places(found: InteractionSummary) -> str:
+def _places(found: InteractionSummary, summary: Summary) -> str:
     volumes = {"stronger": found["stronger_cc"], "weaker": found["weaker_cc"]}
     return " and ".join(
-        f"{word} in {number(cc[MAIN_METHOD])} cc" for word, cc in volumes.items() if cc[MAIN_METHOD]
+        f"{word} in {terms.size(cc[MAIN_METHOD], summary)}"
+        for word, cc in volumes.items()
+        if cc[MAIN_METHOD]
     )
 
 
@@ -39,8 +41,8 @@ def interaction_blocks(scene: Scene) -> list[Block]:
             "Patients": found["patients"],
             "Test": terms.title(method),
             "Global p": test["global_p"],
-            "Stronger effect (cc)": found["stronger_cc"][method],
-            "Weaker effect (cc)": found["weaker_cc"][method],
+            f"Stronger effect ({terms.size_unit(summary)})": found["stronger_cc"][method],
+            f"Weaker effect ({terms.size_unit(summary)})": found["weaker_cc"][method],
         }
         for found in interactions.values()
         for method, test in found["tests"].items()

@@ -9,6 +9,7 @@ from dosevox.report.blocks import Block, Bullets, Heading, Text
 from dosevox.report.study import terms
 from dosevox.report.study.references import Citations
 from dosevox.report.study.source_words import sources_methods
+from dosevox.report.study.surface import surface_methods
 from dosevox.report.wording import count, join_words, number, percent
 
 _ENGINES = {
@@ -69,11 +70,14 @@ def _cohort(summary: Summary, cite: Citations) -> Iterator[str]:
 
 
 def _registration(summary: Summary, cite: Citations) -> Iterator[str]:
+    if side := terms.mirrored(summary):
+        yield f"Patients were mirrored where needed, to put the ipsilateral side on the {side}."
+    if terms.surface(summary):
+        yield from surface_methods(summary)
+        return
     if not (registration := summary["registration"]):
         yield "The dose maps were brought into one anatomy with other software, and used as given."
         return
-    if side := registration["mirrored"]:
-        yield f"Patients were mirrored where needed, to put the ipsilateral side on the {side}."
     margin_mm = summary["settings"]["registration"].get("margin_mm", RegistrationOptions.margin_mm)
     yield f"The template was {terms.template(registration)}."
     yield (
@@ -124,8 +128,8 @@ def _dose(summary: Summary) -> Iterator[str]:
         coverage = f"at least {100 * share:g}% of the patients had a known dose, on those patients"
     yield (
         f"Within {terms.analysis_region(summary)}, we tested the "
-        f"{count(analysis['tested_voxels'], 'voxel')} ({number(analysis['tested_volume_cc'])} cc) "
-        f"where {coverage}."
+        f"{count(analysis['tested_voxels'], 'voxel')} "
+        f"({terms.size(analysis['tested_volume_cc'], summary)}) where {coverage}."
     )
 
 

@@ -24,7 +24,7 @@ _CLUSTER_COLUMNS = {
     "method": "Test",
     "direction": "Dose",
     "cluster": "Cluster",
-    "volume_cc": "Volume (cc)",
+    "volume_cc": "Size",
     "peak_t": "Peak t",
     "peak_p": "Peak p",
     "x_mm": "x (mm)",
@@ -56,7 +56,10 @@ def listed_clusters(result: StudyResult) -> pd.DataFrame:
 def _dose_table(summary: Summary) -> Table:
     rows = []
     for name, region in summary["regions"].items():
-        row: dict[str, Any] = {"Region": terms.title(name), "Volume (cc)": region["volume_cc"]}
+        row: dict[str, Any] = {
+            "Region": terms.title(name),
+            f"Size ({terms.size_unit(summary)})": region["volume_cc"],
+        }
         row["Clusters"] = None if name == WHOLE_REGION else region["clusters"]
         for group, heading in terms.groups(summary).items():
             doses = region["mean_dose_gy"].get(group)
@@ -142,10 +145,11 @@ def _cluster_blocks(result: StudyResult) -> list[Block]:
     clusters, total = listed_clusters(result), len(result.tables["clusters"])
     if not total:
         return []
-    caption = "Connected parts of each region, with their peaks in the template's LPS coordinates."
+    caption = f"Connected parts of each region, with their peaks. {terms.positions(result.summary)}"
     if len(clusters) < total:
         caption += " tables/clusters.csv also has the smallest."
     formats: dict[str, Any] = {"Test": terms.title, "Peak p": p_value}
     formats |= dict.fromkeys(["x (mm)", "y (mm)", "z (mm)"], partial(fixed, decimals=0))
-    frame = clusters.reindex(columns=list(_CLUSTER_COLUMNS)).rename(columns=_CLUSTER_COLUMNS)
+    columns = _CLUSTER_COLUMNS | {"volume_cc": f"Size ({terms.size_unit(result.summary)})"}
+    frame = clusters.reindex(columns=list(columns)).rename(columns=columns)
     return [Details(count(total, "cluster"), [Table(frame, caption, formats)])]

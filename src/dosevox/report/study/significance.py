@@ -70,8 +70,9 @@ def permutation_blocks(result: StudyResult) -> list[Block]:
     )
     blocks: list[Block] = [
         Text(
-            f"{count(analysis['tested_voxels'], 'voxel')} ({number(analysis['tested_volume_cc'])} "
-            f"cc) of {terms.analysis_region(summary)} were tested with "
+            f"{count(analysis['tested_voxels'], 'voxel')} ("
+            f"{terms.size(analysis['tested_volume_cc'], summary)}) of "
+            f"{terms.analysis_region(summary)} were tested with "
             f"{'all ' * analysis['enumerated']}{shuffles}, which cannot give a p below "
             f"{number(1 / (analysis['permutations'] + (not analysis['enumerated'])), 2)}. "
             f"{_untested(summary)}"
@@ -113,8 +114,10 @@ def _test_table(summary: Summary) -> Table:
             ),
             "Observed maximum": test["observed_max"],
             "Threshold": test["threshold"],
-            "More dose (cc)": summary["regions"][method]["volume_cc"],
-            "Less dose (cc)": summary["regions"][method]["less_dose_volume_cc"],
+            f"More dose ({terms.size_unit(summary)})": summary["regions"][method]["volume_cc"],
+            f"Less dose ({terms.size_unit(summary)})": summary["regions"][method][
+                "less_dose_volume_cc"
+            ],
         }
         for method, test in summary["tests"].items()
     ]

@@ -15,6 +15,7 @@ from dosevox.report.study import terms
 from dosevox.report.study.display import for_display
 from dosevox.report.study.layers import Layer, map_layer, palette
 from dosevox.report.study.layout import SliceRows
+from dosevox.report.study.surface import sides_around
 from dosevox.report.wording import number
 from dosevox.results.study_result import StudyResult
 from dosevox.structures.names import is_body, is_organ
@@ -73,6 +74,15 @@ class Scene:
         return self.through(self.grid.to_world(np.unravel_index(np.nanargmax(sizes), sizes.shape)))
 
     @property
+    def is_wall(self) -> bool:
+        return bool(terms.surface(self.result.summary))
+
+    @property
+    def planes(self) -> list[str]:
+        """An unfolded wall lies in one plane."""
+        return ["coronal"] if self.is_wall else list(PLANES)
+
+    @property
     def size_mm(self) -> Array:
         return np.diff(self.grid.crop(self.box).bounds_mm, axis=0)[0]
 
@@ -82,6 +92,8 @@ class Scene:
 
     def organs(self) -> list[str]:
         """The structures to outline. Never the body, whose outline is one patient's face."""
+        if self.is_wall:  # Its quarters are marked along the axis.
+            return []
         summary = self.result.summary
         named = terms.named_structures(summary)
         names = dict.fromkeys([*named, *filter(is_organ, self.result.structures)])
@@ -94,11 +106,16 @@ class Scene:
         index[through] = self.focus[through]
         return np.ascontiguousarray(array[tuple(index)].T, np.float32)
 
-    def aspects(self, planes: Iterable[str] = PLANES) -> list[float]:
+    def aspects(self, planes: Iterable[str] = ()) -> list[float]:
         """Each plane's width over its height."""
-        return [float(np.divide(*self.size_mm[list(PLANES[plane][:2])])) for plane in planes]
+        return [
+            float(np.divide(*self.size_mm[list(PLANES[plane][:2])]))
+            for plane in planes or self.planes
+        ]
 
     def plane_title(self, plane: str) -> str:
+        if self.is_wall:
+            return "The unfolded wall"
         through = PLANES[plane][2]
         return f"{plane.title()}, {'xyz'[through]} = {self.focus_mm[through]:z.0f} mm"
 
@@ -124,9 +141,17 @@ def draw_slice(
     ax.set_xlim(extent[:2])
     ax.set_ylim(extent[:1:-1] if plane == "axial" else extent[2:])
     ax.set_axis_off()
-    marks = ("A", "P") if plane == "sagittal" else terms.side_marks(scene.result.summary)
+    summary = scene.result.summary
+    sides = ("A", "P") if plane == "sagittal" else terms.side_marks(summary)
+    marks = list(zip(sides, (0.02, 0.98), ("left", "right"), strict=True))
+    if scene.is_wall:
+        around = sides_around(summary)
+        marks = [
+            (mark, max(n / 4, 0.02), "center" if n else "left") for n, mark in enumerate(around)
+        ]
+        marks.append((around[0], 0.98, "right"))
     backing = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1.5}
-    for mark, x, side in zip(marks, (0.02, 0.98), ("left", "right"), strict=True):
+    for mark, x, side in marks:
         ax.text(
             x, 0.03, mark, transform=ax.transAxes, ha=side, va="bottom", color="w", bbox=backing
         )
@@ -160,7 +185,7 @@ def planes_figure(
 
     def draw(figure: "Figure") -> None:
         layer, axes = map_layer(scene.result, map_name), layout.axes(figure)
-        for ax, plane in zip(axes, PLANES, strict=True):
+        for ax, plane in zip(axes, scene.planes, strict=True):
             draw_slice(ax, scene, plane, layer)
             if region:
                 draw_outlines(ax, scene, plane, [scene.result.regions[region]], "black", 0.9)

@@ -12,7 +12,7 @@ from dosevox.io.summary import (
 )
 from dosevox.report.study import terms
 from dosevox.report.study.references import Citations
-from dosevox.report.wording import count, join_words, number, p_equals, percent
+from dosevox.report.wording import count, join_words, p_equals, percent
 from dosevox.structures.names import is_body, is_organ, without_side
 
 ASSUMES = (
@@ -59,7 +59,7 @@ def sources_paragraph(summary: Summary) -> str:
 def short_name(source: SourceSummary, summary: Summary) -> str:
     if name := _as_a_whole(source):
         return f"{candidate_title(name, summary)} ({_chance(source['structures'][name])})"
-    return f"{number(source['volume_cc'])} cc {_place(source, summary)}"
+    return f"{terms.size(source['volume_cc'], summary)} {_place(source, summary)}"
 
 
 def candidate_title(name: str, summary: Summary) -> str:
@@ -81,7 +81,8 @@ def _chance(probability: float) -> str:
 
 def _what(source: SourceSummary, summary: Summary) -> str:
     if not (name := _as_a_whole(source)):
-        return f"a region of about {number(source['volume_cc'])} cc {_place(source, summary)}"
+        size = terms.size(source["volume_cc"], summary)
+        return f"a region of about {size} {_place(source, summary)}"
     chance = f"with a probability of {_chance(source['structures'][name])}"
     if name == WHOLE_REGION:
         return f"the whole analysis region ({terms.analysis_region(summary)}), {chance}"
@@ -138,7 +139,7 @@ def _doubts(source: SourceSummary, summary: Summary) -> Iterator[str]:
     if whole == WHOLE_REGION:
         yield "No part of it explains the outcome better than its mean dose does."
         return
-    yield f"The {credible} for its centre measures {number(volume)} cc."
+    yield f"The {credible} for its centre measures {terms.size(volume, summary)}."
     if wide and not whole:
         yield "That is wide, so this cohort places it only roughly."
     if source["places"] > 1 and not (whole and TWINS in whole):

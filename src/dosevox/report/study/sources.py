@@ -12,7 +12,7 @@ from dosevox.report.figures import GREEN, SKY, VERMILION
 from dosevox.report.study import terms
 from dosevox.report.study.layers import map_layer
 from dosevox.report.study.layout import SliceRows
-from dosevox.report.study.slices import PLANES, Scene, add_colour_bar, draw_outlines, draw_slice
+from dosevox.report.study.slices import Scene, add_colour_bar, draw_outlines, draw_slice
 from dosevox.report.study.source_words import candidate_title, short_name, sources_of
 from dosevox.report.wording import fixed, p_value, percent
 
@@ -47,7 +47,7 @@ def _figure(scene: Scene, index: int) -> Panels:
 
     def draw(figure: "Figure") -> None:
         layer, axes = map_layer(result, "source_probability"), layout.axes(figure)
-        for ax, plane in zip(axes, PLANES, strict=True):
+        for ax, plane in zip(axes, scene.planes, strict=True):
             draw_slice(ax, scene, plane, layer)
             draw_outlines(ax, scene, plane, [result.regions[terms.MAIN_METHOD]], GREEN, 0.8)
             for name, (_, colour) in reversed(OUTLINES.items()):
@@ -72,15 +72,14 @@ def _source_table(summary: Summary) -> Table:
             "Source": f"{index}: {short_name(source, summary)}",
             "Dose": source["direction"],
             "p": source["p"],
-            "Region (cc)": source["volume_cc"],
-            "Credible set (cc)": source["credible_cc"],
+            f"Region ({terms.size_unit(summary)})": source["volume_cc"],
+            f"Credible set ({terms.size_unit(summary)})": source["credible_cc"],
             "Centre (mm)": ", ".join(fixed(mm, 0) for mm in source["centre_mm"]),
         }
         for index, source in enumerate(sources_of(summary), start=1)
     ]
-    caption = (
-        "Each p is corrected for the search, and given the other sources. Centres are in the "
-        "template's LPS coordinates."
+    caption = "Each p is corrected for the search, and given the other sources. " + terms.positions(
+        summary
     )
     return Table(pd.DataFrame(rows), caption, {"p": p_value})
 

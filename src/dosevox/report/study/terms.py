@@ -7,8 +7,15 @@ from dosevox.clinical.kinds import OutcomeKind, outcome_kind
 from dosevox.inference.methods import MAIN_METHOD as MAIN_METHOD
 from dosevox.inference.methods import METHODS
 from dosevox.inference.safeguards import Safeguards
-from dosevox.io.summary import COMBINED, SOURCES, WHOLE_REGION, RegistrationSummary, Summary
-from dosevox.report.wording import count, join_words
+from dosevox.io.summary import (
+    COMBINED,
+    SOURCES,
+    WHOLE_REGION,
+    RegistrationSummary,
+    Summary,
+    SurfaceSummary,
+)
+from dosevox.report.wording import count, join_words, number
 from dosevox.structures.names import side_of, without_side
 
 _TITLES = {
@@ -52,7 +59,21 @@ def dose_axis(summary: Summary) -> str:
 
 def mirrored(summary: Summary) -> str | None:
     """The side of the maps that is ipsilateral, if patients were mirrored."""
-    return summary["registration"]["mirrored"] if summary["registration"] else None
+    made = summary["registration"] or surface(summary)
+    return made["mirrored"] if made else None
+
+
+def surface(summary: Summary) -> SurfaceSummary | None:
+    return summary.get("surface")
+
+
+def size_unit(summary: Summary) -> str:
+    return "cm²" if surface(summary) else "cc"
+
+
+def size(value: float, summary: Summary) -> str:
+    """A volume, or on a wall an area."""
+    return f"{number(value)} {size_unit(summary)}"
 
 
 def named_structures(summary: Summary) -> list[str]:
@@ -102,9 +123,18 @@ def side_marks(summary: Summary) -> tuple[str, str]:
 
 
 def convention(summary: Summary) -> str:
+    if surface(summary):
+        right, left = side_marks(summary)
+        return f"The wall is cut open at the back (P), and runs on through {left}, A and {right}."
     if mirrored(summary):
         return "Patients were mirrored, so sides are ipsilateral (Ipsi) and contralateral (Contra)."
     return "Radiological convention: the patient's right is on the picture's left."
+
+
+def positions(summary: Summary) -> str:
+    if surface(summary):
+        return "Positions are on the unfolded wall: x runs around it from the back, and z along it."
+    return "Positions are the template's LPS coordinates."
 
 
 def laterality(name: str, summary: Summary) -> str | None:
@@ -125,6 +155,8 @@ def structure_titles(names: list[str], summary: Summary) -> str:
 
 
 def analysis_region(summary: Summary) -> str:
+    if wall := surface(summary):
+        return f"the wall of {wall['organ']}"
     names = summary["analysis"]["region"]
     whole = "the registered part of the body" if summary["registration"] else "the mask"
     return structure_titles(names, summary) if names else whole

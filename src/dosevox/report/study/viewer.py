@@ -20,6 +20,7 @@ from dosevox.report.study.regions import listed_clusters
 from dosevox.report.study.slices import CT_WINDOWS_HU, OPACITY, Scene
 from dosevox.report.study.source_words import short_name, sources_of
 from dosevox.report.study.sources import OUTLINES
+from dosevox.report.study.surface import sides_around
 from dosevox.report.wording import number
 from dosevox.results.maps import MAPS
 
@@ -45,8 +46,8 @@ def viewer_blocks(scene: Scene) -> list[Block]:
         Widget("viewer", content),
         Text(
             "Click or drag to move the cross. In a plane that you have clicked, the wheel and the "
-            f"arrow keys page through the slices. {terms.convention(result.summary)} Positions are "
-            f"the template's LPS coordinates. {terms.doses_are(result.summary)}"
+            f"arrow keys page through the slices. {terms.convention(result.summary)} "
+            f"{terms.positions(result.summary)} {terms.doses_are(result.summary)}"
         ),
     ]
     if stride > 1:
@@ -82,6 +83,7 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
         "origin": grid.affine[:3, 3].tolist(),
         "start": scene.focus_mm.tolist(),
         "sides": terms.side_marks(summary),
+        "around": sides_around(summary) if scene.is_wall else None,
         "windows": list(CT_WINDOWS_HU.items()),
         "window": scene.window,
         "opacity": OPACITY,
@@ -166,8 +168,8 @@ def _clusters(scene: Scene) -> list[dict[str, Any]]:
     return [
         {
             "group": terms.title(row.method),
-            "title": f"{row.direction} dose {row.cluster}: {number(row.volume_cc)} cc, "
-            f"t = {number(row.peak_t)}",
+            "title": f"{row.direction} dose {row.cluster}: "
+            f"{terms.size(row.volume_cc, scene.result.summary)}, t = {number(row.peak_t)}",
             "layer": f"p_{row.method}",
             "peak": [float(row.x_mm), float(row.y_mm), float(row.z_mm)],
         }

@@ -16,8 +16,7 @@ from dosevox.structures.walls.centreline import centreline
 from dosevox.structures.walls.course import tube_course
 from dosevox.structures.walls.rays import SUPERIOR, Cuts, axial_cuts, reach_mm
 from dosevox.structures.walls.solid import Solid, redraw
-
-Unfolding = Literal["centreline", "axial", "sac"]
+from dosevox.structures.walls.wall import Unfolding, Wall
 
 # Areas come from at least this many rings and spokes, however few cells are asked for.
 _FINE = 45
@@ -26,16 +25,6 @@ _SAC = re.compile(r"bladder|blase|blaas|vessie|vesica|vescica|vejiga|bexiga", re
 _ROUND = 0.965
 _SQUAT = 1.25
 _HIDDEN_SHARE = 0.15
-
-
-@dataclass(frozen=True, eq=False)
-class Wall:
-    """The cells of a wall. Rows beyond the organ's ends have NaN points, and no area or length."""
-
-    points: Array
-    area_cm2: Array
-    row_mm: Array
-    method: Unfolding
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from dosevox.clinical.covariates import coding_of
 from dosevox.core.arrays import Array
 from dosevox.io.summary import InteractionSummary
@@ -28,7 +26,7 @@ def analyse_interaction(job: Job, main: Search, factor: str) -> Interaction:
         settings=main.settings.model_copy(update={"alternative": "two-sided"}),
         interaction=factor,
     )
-    test, voxel_cc = run_test(search, job.workers, job.n_jobs), job.doses.grid.voxel_cc
+    test, size_cc = run_test(search, job.workers, job.n_jobs), search.matrix.size_cc
     maps = {"t": test.t} | {f"p_{method}": found.p for method, found in test.items()}
     regions = {method: found.region for method, found in test.items()}
     regions |= {f"{method}_less": found.region_less for method, found in test.items()}
@@ -36,8 +34,8 @@ def analyse_interaction(job: Job, main: Search, factor: str) -> Interaction:
         patients=len(search.patients.ids),
         term=coding_of(factor, search.patients.table[factor]).terms[0],
         tests={method: found.summary() for method, found in test.items()},
-        stronger_cc={m: np.count_nonzero(test[m].region) * voxel_cc for m in test},
-        weaker_cc={m: np.count_nonzero(test[m].region_less) * voxel_cc for m in test},
+        stronger_cc={m: size_cc(test[m].region) for m in test},
+        weaker_cc={m: size_cc(test[m].region_less) for m in test},
     )
     return Interaction(
         summary,

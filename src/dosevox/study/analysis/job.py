@@ -9,7 +9,7 @@ import pandas as pd
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
 from dosevox.inference.sources.draws import CarriedSources
-from dosevox.io.summary import RegistrationSummary
+from dosevox.io.summary import RegistrationSummary, SurfaceSummary
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.doses.registered import RegisteredDoses
 from dosevox.study.execution.cache import Cache
@@ -42,6 +42,7 @@ class Origin:
     failed: Mapping[str, str] = field(default_factory=dict)
     kept: Mapping[str, str] = field(default_factory=dict)
     registration: RegistrationSummary | None = None
+    surface: SurfaceSummary | None = None
     organs: Sequence[str] = ()
     mask_share: float | None = None
     template: Mapping[str, Volume] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from dosevox.dose.histogram import DVH
 from dosevox.inference.result import MethodResult
 from dosevox.io.summary import Overlap, RegionSummary, Spread
 from dosevox.study.cohort.outcomes import OutcomeRows
-from dosevox.study.doses.matrix import DoseMatrix, known_mean
+from dosevox.study.doses.matrix import DoseMatrix, known_mean, weights_in
 from dosevox.study.doses.registered import RegisteredDoses
 
 _MOST_DVH_STEPS = 100
@@ -60,9 +60,10 @@ def region_dose(
     matrix: DoseMatrix, region: Region, ids: tuple[str, ...], axis: Array
 ) -> RegionDose:
     means, shares, curves = [], [], []
+    sizes = weights_in(region.mask, region.mask & matrix.mask, matrix.sizes)
     for doses in matrix.inside(region.mask, ids):
-        histogram = DVH.from_samples(doses, matrix.grid.voxel_cc)
-        means.append(known_mean(doses))
+        histogram = DVH.from_samples(doses, matrix.grid.voxel_cc * (1 if sizes is None else sizes))
+        means.append(known_mean(doses, sizes))
         shares.append(histogram.covered_share)
         curves.append(histogram.volume_percent(axis))
     mean_gy = np.array(means) if region.weights is None else matrix.mean_doses(region.weights, ids)
@@ -83,7 +84,7 @@ def region_summary(
     mean_gy: Array,
     clusters: int,
 ) -> RegionSummary:
-    voxels, voxel_cc = int(np.count_nonzero(region.mask)), cohort.grid.voxel_cc
+    size_cc = cohort.matrix.size_cc
     known = ~np.isnan(mean_gy)
     doses = {name: mean_gy[rows & known] for name, rows in groups_of(patients).items()}
     p = None
@@ -92,10 +93,8 @@ def region_summary(
 
         p = float(mannwhitneyu(doses["event"], doses["no_event"]).pvalue)
     return RegionSummary(
-        volume_cc=voxels * voxel_cc,
-        less_dose_volume_cc=0.0
-        if region.less is None
-        else np.count_nonzero(region.less) * voxel_cc,
+        volume_cc=size_cc(region.mask),
+        less_dose_volume_cc=0.0 if region.less is None else size_cc(region.less),
         least_p=region.least_p,
         clusters=clusters,
         structures=overlaps(cohort, region.mask),
@@ -110,8 +109,9 @@ def region_summary(
 
 def overlaps(cohort: RegisteredDoses, region: Array) -> dict[str, Overlap]:
     """The structures that a region meets, those that hold most of it first."""
-    voxels = np.count_nonzero(region)
-    shared = {name: np.count_nonzero(mask & region) for name, mask in cohort.structures.items()}
+    voxels_in = cohort.matrix.voxels_in
+    voxels = voxels_in(region)
+    shared = {name: voxels_in(mask & region) for name, mask in cohort.structures.items()}
     return {
         name: Overlap(
             share_of_region=count / voxels, share_of_structure=count / cohort.structure_voxels[name]

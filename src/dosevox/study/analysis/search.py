@@ -49,7 +49,7 @@ class Search:
 
     @property
     def neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood(self.settings.connectivity)
+        return self.matrix.neighbourhood(self.settings.connectivity)
 
     @property
     def data_key(self) -> str:

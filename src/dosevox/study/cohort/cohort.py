@@ -27,6 +27,7 @@ from dosevox.study.cohort.naming import Naming
 from dosevox.study.cohort.outcomes import OutcomeRows, outcome_rows
 from dosevox.study.cohort.sides import read_sides
 from dosevox.study.cohort.source import PatientSource
+from dosevox.study.cohort.unfolder import Unfolder
 from dosevox.study.settings.file import read_study
 from dosevox.study.settings.inputs import (
     MAX_FRACTIONS,
@@ -131,6 +132,7 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
             read_options(study.dose, answers, study.labels),
             study.dose,
             answers.fractions or fractions.get(patient) or study.dose.fractions,
+            Unfolder.of(study),
         )
     return Cohort(
         study,

@@ -14,6 +14,7 @@ from dosevox.geometry.volume import Volume
 from dosevox.io.read_options import ReadOptions
 from dosevox.study.cohort.naming import Naming
 from dosevox.study.cohort.sides import read_side
+from dosevox.study.cohort.unfolder import Unfolder
 from dosevox.study.settings.inputs import (
     DerivedStructure,
     DoseSettings,
@@ -43,6 +44,7 @@ class PatientSource:
     options: ReadOptions = field(default_factory=ReadOptions)
     dose_settings: DoseSettings = field(default_factory=DoseSettings)
     fractions: float | None = None
+    unfolder: Unfolder | None = None  # For a study of a wall, which needs no CT.
 
     @property
     def mirrored(self) -> bool:
@@ -111,6 +113,7 @@ class PatientSource:
             "options": asdict(self.options),
             "structures": self._describe(self.naming.named),
             "fractions": self.fractions,
+            "surface": self.unfolder and self.unfolder.to_json(),
         }
 
     def anatomy_inputs(
@@ -210,4 +213,5 @@ def patient_source(
         swapped=rules["mirror_to"] not in (None, true_side),
     )
     reading = read_options(dose, own, rules.get("labels", {}))
-    return PatientSource(patient, Path(folder), naming, reading, dose, own.fractions)
+    unfolder = Unfolder.from_json(rules["surface"]) if rules.get("surface") else None
+    return PatientSource(patient, Path(folder), naming, reading, dose, own.fractions, unfolder)

@@ -9,7 +9,9 @@ import numpy as np
 
 from dosevox.core.arrays import Array, unpack_mask
 from dosevox.geometry.grid import Grid
+from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.io.files import atomic_path
+from dosevox.structures.walls.wall import Wall
 from dosevox.study.execution.cache import Cache, digest, file_digest
 
 MATRICES = "matrices"
@@ -19,18 +21,39 @@ MATRICES = "matrices"
 class DoseMatrix:
     """Columns are the voxels of ``mask`` in C order. NaN is unknown dose.
 
-    It holds no array, so tasks carry it cheaply and each worker maps the same file. Both files are
-    named by the digest of their content.
+    It holds no large array, so tasks carry it cheaply and each worker maps the same file. Both
+    files are named by the digest of their content.
     """
 
     dose_file: Path
     mask_file: Path
     grid: Grid
     ids: tuple[str, ...]
+    wall: Wall | None = None  # The mean organ, if the voxels are the cells of its wall.
 
     @property
     def key(self) -> str:
-        return digest([self.dose_file.name, self.mask_file.name, self.grid.shape, self.ids])
+        parts = [self.dose_file.name, self.mask_file.name, self.grid.shape, self.ids]
+        return digest([*parts, self.wall.method, self.wall.area_cm2] if self.wall else parts)
+
+    @property
+    def sizes(self) -> Array | None:
+        """How much each voxel counts, unless all count alike."""
+        return self.wall.sizes if self.wall else None
+
+    def voxels_in(self, region: Array) -> float:
+        sizes = self.sizes
+        return int(np.count_nonzero(region)) if sizes is None else float(sizes[region].sum())
+
+    def size_cc(self, region: Array) -> float:
+        """A region's volume. On a wall, that is its area in cm²."""
+        return self.voxels_in(region) * self.grid.voxel_cc
+
+    def neighbourhood(self, connectivity: int) -> Neighbourhood:
+        if self.wall is None:
+            return Neighbourhood(connectivity)
+        closed = self.wall.method == "sac"
+        return Neighbourhood(connectivity, (False, True, False), (closed, closed), self.sizes)
 
     @property
     def files(self) -> tuple[Path, Path]:
@@ -60,7 +83,7 @@ class DoseMatrix:
     def mean_doses(self, weights: Array, ids: Sequence[str]) -> Array:
         """Each patient's mean dose in a region, which is a mask or a map of weights."""
         region = weights != 0
-        used = None if weights.dtype == bool else weights[region & self.mask]
+        used = weights_in(weights, region & self.mask, self.sizes)
         return np.array([known_mean(doses, used) for doses in self.inside(region, ids)])
 
     def drop_others(self) -> None:
@@ -68,6 +91,12 @@ class DoseMatrix:
         for file in set(self.dose_file.parent.iterdir()) - set(self.files):
             with suppress(OSError):
                 file.unlink()
+
+
+def weights_in(weighting: Array, where: Array, sizes: Array | None) -> Array | None:
+    """The weights of a mean over some voxels: a map's own, or for a mask the voxels' sizes."""
+    weights = sizes if weighting.dtype == bool else weighting
+    return None if weights is None else weights[where]
 
 
 def known_mean(doses: Array, weights: Array | None = None) -> float:

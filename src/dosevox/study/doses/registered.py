@@ -12,6 +12,7 @@ from dosevox.core.arrays import Array, unpack_mask
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid
 from dosevox.results.study_result import load_results, study_folder
+from dosevox.structures.walls.wall import Wall
 from dosevox.study.doses.matrix import MATRICES, DoseMatrix
 from dosevox.study.execution.cache import Cache, Entry
 from dosevox.study.folder import ResultsFolder
@@ -38,14 +39,14 @@ class RegisteredDoses:
         Where the mask lies.
     structures : mapping of name to numpy.ndarray
         Booleans of the mask's shape.
-    structure_voxels : mapping of name to int
+    structure_voxels : mapping of name to float
         The size of each whole structure, which may reach beyond the grid.
     """
 
     matrix: DoseMatrix
     table: pd.DataFrame
     structures: Mapping[str, Array]
-    structure_voxels: Mapping[str, int]
+    structure_voxels: Mapping[str, float]
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -65,7 +66,7 @@ class RegisteredDoses:
 
     def share_of(self, name: str, region: Array) -> float:
         """How much of a structure lies in a region."""
-        inside = np.count_nonzero(self.structures[name] & region)
+        inside = self.matrix.voxels_in(self.structures[name] & region)
         return inside / max(self.structure_voxels[name], 1)
 
     def __repr__(self) -> str:
@@ -115,6 +116,7 @@ def store_doses(cache: Cache, run_key: str, doses: RegisteredDoses) -> None:
         "ids": doses.ids,
         "columns": {str(name): [_plain(cell) for cell in table[name]] for name in table},
         "structure_voxels": dict(doses.structure_voxels),
+        "wall": (wall := doses.matrix.wall) and {"method": wall.method, **wall.to_arrays()},
     }
     structures = {name: np.packbits(mask) for name, mask in doses.structures.items()}
     cache.store(_STAGE, run_key, Entry(values, structures))
@@ -133,7 +135,8 @@ def stored_doses(cache: Cache, run_key: str) -> RegisteredDoses | None:
     values = entry.values
     grid, ids = Grid(values["shape"], values["affine"]), tuple(values["ids"])
     dose_file, mask_file = (cache.folder / MATRICES / name for name in values["files"])
-    matrix = DoseMatrix(dose_file, mask_file, grid, ids)
+    wall = values["wall"] and Wall.from_arrays(values["wall"], values["wall"]["method"])
+    matrix = DoseMatrix(dose_file, mask_file, grid, ids, wall)
     if not matrix.intact:
         return None
     return RegisteredDoses(

@@ -1,7 +1,7 @@
 """Carry a study's regions back to each patient's own anatomy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -9,10 +9,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
 from dosevox.io.files import file_name
 from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE
-from dosevox.registration.deformation import Deformation
 from dosevox.registration.mirroring import mirror_volume
 from dosevox.results.study_result import StudyResult, load_results
 from dosevox.study.anatomy.alignment import DEFORMATIONS
@@ -23,8 +23,10 @@ from dosevox.study.execution.cache import Cache, file_digests
 from dosevox.study.execution.workers import Workers
 from dosevox.study.export.doses import export_doses
 from dosevox.study.folder import ResultsFolder
+from dosevox.study.prediction.placement import Placement, Registered, Unfolded
 from dosevox.study.run import INDEX
 from dosevox.study.settings.study import Study
+from dosevox.study.surface.cohort import stored_wall
 
 Format = Literal["nifti", "rtstruct", "field", "dose"]
 _RUN_AGAIN = "Run the study again, which resumes, and then export."
@@ -77,7 +79,10 @@ def export_regions(
         raise DosevoxError("This already exists.", file=target, fix="Give a new or empty folder.")
     if format == "dose":
         return export_doses(results, target, patients, n_jobs)
-    if not result.summary["registration"]:
+    surface = result.summary.get("surface")
+    if surface and format == "field":
+        raise DosevoxError("A study of a wall has no fields.", fix="Export nifti or rtstruct.")
+    if not (result.summary["registration"] or surface):
         raise DosevoxError(
             "These maps were registered elsewhere, so the way back to each patient is unknown.",
             file=results,
@@ -97,7 +102,15 @@ def export_regions(
         if id not in index.values or id not in sources
     )
     chosen = {} if format == "field" else _chosen(_outcome(result, outcome), regions)
-    exporter = _Exporter(folder.cache, folder.run_key or "", index.values, chosen, format, target)
+    exporter = _Exporter(
+        folder.cache,
+        folder.run_key or "",
+        index.values,
+        result.maps["t"].grid,
+        chosen,
+        format,
+        target,
+    )
     written: list[Path] = []
     problems: list[Problem] = []
     jobs = [sources[id] for id in ids]
@@ -151,6 +164,7 @@ class _Exporter:
     cache: Cache
     run_key: str
     index: Mapping[str, Any]
+    grid: Grid
     regions: Mapping[str, Volume]
     format: Format
     out: Path
@@ -162,16 +176,16 @@ class _Exporter:
             return [], error.of_patient(source.id).problems
 
     def _write(self, source: PatientSource, folder: Path) -> list[Path]:
-        deformation = self._deformation(source)
-        if self.format == "field":
+        placement = self._placement(source)
+        if self.format == "field" and isinstance(placement, Registered):
             if source.mirrored:
                 raise DosevoxError(
                     "This patient was mirrored, so the field does not lead to their own images.",
                     fix="Export the regions as nifti or rtstruct, which undo the mirror.",
                 )
-            deformation.save(folder / "deformation.nii.gz")
+            placement.deformation.save(folder / "deformation.nii.gz")
             return [folder / "deformation.nii.gz"]
-        shares = {name: deformation.unwarp(r, outside=0) for name, r in self.regions.items()}
+        shares = {name: placement.carry_back(r) for name, r in self.regions.items()}
         if source.mirrored:
             shares = {name: mirror_volume(share) for name, share in shares.items()}
         if lost := [name for name, share in shares.items() if not (share.array >= 0.5).any()]:
@@ -191,7 +205,7 @@ class _Exporter:
             Volume(np.greater_equal(share.array, 0.5), share.grid).save(path)
         return list(files)
 
-    def _deformation(self, source: PatientSource) -> Deformation:
+    def _placement(self, source: PatientSource) -> Placement:
         then = self.index[source.id]
         now = file_digests((source.folder / name for name in then["anatomy"]), source.folder)
         if now != then["anatomy"] or source.mirrored != then["mirrored"]:
@@ -201,8 +215,14 @@ class _Exporter:
                 fix=_RUN_AGAIN,
             )
         try:
-            return unpack_deformation(self.cache.require(DEFORMATIONS, then["deformation"]).arrays)
+            if not source.unfolder:
+                stored = self.cache.require(DEFORMATIONS, then["deformation"]).arrays
+                return Registered(unpack_deformation(stored), self.grid)
+            wall = stored_wall(self.cache, then["deformation"])
         except DosevoxError:
             # Without its index, the next run looks at every stage and not just at its inputs.
             self.cache.forget(INDEX, self.run_key)
             raise
+        patient = source.anatomy([])
+        patient = patient if patient.ct else replace(patient, dose=source.dose())
+        return Unfolded.of(source.unfolder.organ, wall, self.grid, patient)

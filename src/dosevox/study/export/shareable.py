@@ -46,6 +46,7 @@ _TABLES = {
     "y_mm z_mm",
     "structures": "structure side probability auc_validated auc_apparent c_index_validated "
     "c_index_apparent remaining_p anything_remains tested_share same_as",
+    "surface": "row column x_mm y_mm z_mm area_cm2",
     "variants": "change value volume_cc global_p dice",
 }
 _SETTINGS = {
@@ -54,13 +55,15 @@ _SETTINGS = {
     "registration": "structures guide spacing_mm engine open_ended margin_mm template",
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
     "alternative alpha fwhm_mm connectivity tfce_e tfce_h cluster_p folds search_permutations seed"
-    " repeats interactions safeguards sources",
+    " surface repeats interactions safeguards sources",
+    "surface": "rows columns method length_mm anchor",
     "model": "columns dvh region selection allow_protective",
     "robustness": "method influence peak_correlation added_value resamples other_fwhm_mm "
     "other_templates other_engine power_structure power_effects power_simulations",
 }
 _SUMMARY = (
     "format format_version versions outcome tests interactions models robustness other_outcomes"
+    " surface"
 )
 _REGISTRATION = (
     "engine structures guide spacing_mm mirrored fwhm_mm fwhm_source folded_share_max retried "

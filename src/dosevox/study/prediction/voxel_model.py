@@ -4,30 +4,22 @@ import zipfile
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dosevox.clinical.patient import Patient
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem
-from dosevox.geometry.smoothing import smooth_array
 from dosevox.inference.sources.draws import CarriedSources
 from dosevox.io.patient.folder import PatientFolder
-from dosevox.registration.deformation import Deformation
-from dosevox.registration.prepare.anatomy import anatomy_of
-from dosevox.registration.prepare.template import Template, prepare_template
-from dosevox.registration.quality.contours import register_checked
-from dosevox.registration.quality.gate import Gate
-from dosevox.registration.quality.scores import score_registration
-from dosevox.study.anatomy.alignment import registered_dose
 from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.source import PatientSource, patient_source
-from dosevox.study.doses.matrix import known_mean
+from dosevox.study.doses.matrix import known_mean, weights_in
 from dosevox.study.execution.workers import Workers
+from dosevox.study.prediction.model_anatomy import ModelAnatomy, model_anatomy
 from dosevox.study.prediction.voxel_section import VoxelSection, read_images
 from dosevox.study.review.patient_summary import Facts
 from dosevox.study.review.patients import KEEP_BY_OPTION, admit_new_patient, judge_patients
@@ -39,8 +31,7 @@ _DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.e
 @dataclass(frozen=True)
 class _Applied:
     section: VoxelSection
-    template: Template
-    gate: Gate
+    anatomy: ModelAnatomy
     regions: dict[str, Array]  # Masks, or maps of weights.
     sources: CarriedSources | None
 
@@ -49,22 +40,20 @@ class _Applied:
         try:
             section = VoxelSection.model_validate(voxel)
             average, weightings, sources = read_images(section)
-            gate = Gate.from_json(section.gate)
+            anatomy = model_anatomy(section, average)
         except _DAMAGE as error:
             raise DosevoxError(
                 "The voxel section of the model file is damaged, or from a newer release: "
                 f"{str(error)[:200]}",
                 fix="Get the file again, or upgrade dosevox.",
             ) from error
-        return cls(
-            section, prepare_template(average, section.registration), gate, weightings, sources
-        )
+        return cls(section, anatomy, weightings, sources)
 
     @property
     def structures(self) -> list[str]:
         """All that a new patient's result depends on."""
         measured = [p["structure"] for p in self.section.predictors.values() if "metric" in p]
-        return [*self.template.patient.structures, *measured]
+        return [*self.anatomy.names, *measured]
 
     def predictors(
         self, source: PatientSource, opened: PatientFolder, notes: list[str]
@@ -83,54 +72,28 @@ class _Applied:
     def _mean_doses(
         self, source: PatientSource, opened: PatientFolder, notes: list[str]
     ) -> dict[str, float]:
-        section, average = self.section, self.template.patient
-        excluded = section.excluded_structures
-        patient = source.anatomy([*average.structures, *excluded], opened=opened)
+        excluded = self.section.excluded_structures
+        patient = source.anatomy([*self.anatomy.names, *excluded], opened=opened)
         if lacking := [name for name in excluded if name not in patient.structures]:
             raise DosevoxError(
                 f"The model leaves out {', '.join(lacking)}, which is not contoured."
             )
         patient = replace(patient, dose=source.dose(opened=opened))
-        assert average.ct is not None
-        grid, deformation = average.ct.grid, self._register(patient, notes)
-        dose = registered_dose(patient, deformation, grid, ())
+        placement = self.anatomy.place(patient, notes)
+        dose = placement.dose(patient)
         for region in self.regions.values():
             weights = abs(region.astype(np.float32))
             if (share := weights[~np.isnan(dose)].sum() / weights.sum()) < LEAST_COVERED_SHARE:
                 what = "region" if region.dtype == bool else "model's weight"
                 raise DosevoxError(f"Dose covers only {np.floor(100 * share):.0f}% of the {what}.")
-        if excluded:
-            dose = registered_dose(patient, deformation, grid, excluded)
-        dose = smooth_array(dose, grid.spacing_mm, fwhm_mm=section.fwhm_mm)
+        dose = placement.dose(patient, excluded, self.section.fwhm_mm)
         means = {
-            name: known_mean(
-                dose[region != 0], None if region.dtype == bool else region[region != 0]
-            )
+            name: known_mean(dose[region != 0], weights_in(region, region != 0, self.anatomy.sizes))
             for name, region in self.regions.items()
         }
         if np.isnan(list(means.values())).any():
             raise DosevoxError(f"The region lies wholly inside {', '.join(excluded)}.")
         return means
-
-    def _register(self, patient: Patient, notes: list[str]) -> Deformation:
-        anatomy = anatomy_of(patient, self.template.options)
-
-        @cache
-        def attempt(start: str) -> tuple[Deformation, dict[str, Any]]:
-            found = register_checked(self.template, anatomy, start)
-            # A mirrored study's mean CT has its heart on both sides.
-            mirrored = None if self.section.mirrored else False
-            return found.deformation, score_registration(found, mirrored=mirrored)
-
-        deformation, scores = attempt(self.gate.best_start(lambda start: attempt(start)[1]))
-        causes = self.gate.failures(scores)
-        measured = {own.get("structure") for own in self.section.predictors.values()}
-        needed = measured.union(self.section.excluded_structures)
-        causes += [f"{name} is misplaced" for name in self.gate.misplaced(scores) if name in needed]
-        if causes:
-            raise DosevoxError(f"registration failed: {'; '.join(causes)}")
-        notes += self.gate.remarks(scores)
-        return deformation
 
 
 def voxel_predictors(

@@ -16,9 +16,11 @@ from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE
 from dosevox.registration.options import RegistrationOptions
 from dosevox.structures.names import is_body
 from dosevox.structures.structure import Structure
+from dosevox.structures.walls.wall import Wall
 from dosevox.study.anatomy.common import CommonAnatomy
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.source import reading_rules
+from dosevox.study.cohort.unfolder import Unfolder
 from dosevox.study.settings.study import Study
 
 # The keys that hold arrays, and no words.
@@ -31,15 +33,15 @@ class VoxelSection(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    format_version: Literal[1, 2] = 1  # 2 has weights.
+    format_version: Literal[1, 2] = 1  # 2 has weights, or a wall.
     predictors: dict[str, dict[str, str]]  # column: {"region"} or {"structure", "metric"}
     dose_quantity: str
     fwhm_mm: float
     mirrored: Literal["left", "right"] | None
     excluded_structures: tuple[str, ...]
     reading: dict[str, Any]
-    registration: RegistrationOptions
-    gate: dict[str, Any]
+    registration: RegistrationOptions | None  # A model of a wall has neither of these.
+    gate: dict[str, Any] | None
     regions: str
     anatomy: str
     # A model of sources: its predictor's weight in each voxel, and draws of the posterior. Its
@@ -51,7 +53,7 @@ class VoxelSection(pydantic.BaseModel):
 class SectionImages(NamedTuple):
     """``weightings`` holds, for each predictor's region, its mask or its map of weights."""
 
-    anatomy: Patient
+    anatomy: Patient | Wall
     weightings: dict[str, Array]
     sources: CarriedSources | None
 
@@ -59,7 +61,6 @@ class SectionImages(NamedTuple):
 def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> VoxelSection:
     """What all models of a study share. The anatomy is the cohort's mean CT."""
     frame, gate = anatomy.registered.frame, anatomy.registered.gate
-    rules = reading_rules(study)
     # Model files get shared, and a name that only the template has may be that patient's own.
     structures = {
         name: Structure.from_mask(Volume(anatomy.structures[name], anatomy.grid), name=name)
@@ -68,6 +69,19 @@ def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> Voxel
         for name, structure in frame.template().patient.structures.items()
         if name in frame.options.structures or name in gate.usual_dice
     }
+    mean = pack_anatomy(anatomy.cts["ct"], structures)
+    return _section(study, fwhm_mm, mean, registration=frame.options, gate=gate.to_json())
+
+
+def wall_section(study: Study, unfolder: Unfolder, wall: Wall, fwhm_mm: float) -> VoxelSection:
+    """What all models of a study of a wall share. The anatomy is the cohort's mean organ."""
+    section = _section(study, fwhm_mm, wall.to_arrays(), registration=None, gate=None)
+    reading = section.reading | {"surface": unfolder.to_json()}
+    return section.model_copy(update={"format_version": 2, "reading": reading})
+
+
+def _section(study: Study, fwhm_mm: float, mean: Mapping[str, Any], **rest: Any) -> VoxelSection:
+    rules = reading_rules(study)
     return VoxelSection(
         predictors={},
         dose_quantity=study.dose.label,
@@ -75,10 +89,9 @@ def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> Voxel
         mirrored=rules["mirror_to"],
         excluded_structures=study.analysis.exclude_structures,
         reading=rules,
-        registration=frame.options,
-        gate=gate.to_json(),
         regions="",
-        anatomy=_encode(pack_anatomy(anatomy.cts["ct"], structures)),
+        anatomy=_encode(mean),
+        **rest,
     )
 
 
@@ -116,9 +129,14 @@ def _decode(text: str) -> dict[str, Array]:
 
 def read_images(section: VoxelSection) -> SectionImages:
     """Damage raises what NumPy, zipfile or zlib make of it."""
-    average = unpack_anatomy(_decode(section.anatomy), "the model's anatomy")
-    assert average.ct is not None
-    shape = average.ct.grid.shape
+    average: Patient | Wall
+    if surface := section.reading.get("surface"):
+        average = Wall.from_arrays(_decode(section.anatomy), surface["method"])
+        shape = average.grid.shape
+    else:
+        average = unpack_anatomy(_decode(section.anatomy), "the model's anatomy")
+        assert average.ct is not None
+        shape = average.ct.grid.shape
     regions = {name: unpack_mask(bits, shape) for name, bits in _decode(section.regions).items()}
     if section.weights is None or section.draws is None:
         return SectionImages(average, regions, None)

@@ -32,6 +32,7 @@ class StructureNeeds:
         of_template = [*(study.analysis.region or ()), study.robustness.power_structure]
         exact = dict.fromkeys(study.analysis.exclude_structures, "[analysis] exclude_structures")
         exact |= dict.fromkeys(study.model.dvh, "[model] dvh")
+        exact |= dict.fromkeys(study.surface_structures, "The surface map")
         # An atlas supplies the template's structures, and the patients need not have them.
         used = {*guides, *exact, *(() if study.registration.atlas else of_template)}
         names = dict.fromkeys((*study.named_structures, *guides))

@@ -20,6 +20,7 @@ from dosevox.structures.names import is_body, is_organ
 from dosevox.structures.structure import Structure
 from dosevox.structures.targets import target_rank
 from dosevox.study.cohort.source import PatientSource, no_ct, no_dose
+from dosevox.study.cohort.unfolder import wall_dose
 from dosevox.study.review.dose_doubts import EDGE_AIM
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def patient_facts(
         opened = opened or source.open()
         inventory = inventory_of(opened)
         problems += inventory.problems
-        problems += () if inventory.has_ct else no_ct(source.folder).problems
+        problems += () if inventory.has_ct or source.unfolder else no_ct(source.folder).problems
         problems += () if inventory.has_dose or not needs_dose else no_dose(source.folder).problems
         ct = None
         with gathering(problems):
@@ -96,6 +97,10 @@ def patient_facts(
         doses = [course.dose for course in courses if course.ct is None]
         named, refused = _named(source, opened.structures())
         structures = {n: _measure(n, s, doses, placement, source) for n, s in named.items()}
+        if (unfolder := source.unfolder) and named.keys() >= {*unfolder.names}:
+            wall = unfolder.wall(Patient(source.id, structures=named))
+            if placement and len(doses) == len(courses):
+                wall_dose(Patient(source.id, dose=sum_doses(doses)), wall, unfolder.organ)
 
     if placement and not needs_ct and not _hits_its_targets(structures or {}):
         return patient_facts(source, opened=opened, needs_dose=needs_dose)

@@ -87,7 +87,9 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
     problems += [Problem(**problem) for own in facts.values() for problem in own["problems"]]
     needs = StructureNeeds(cohort, facts, census)
     guides = study.registration.structures or ()
-    if not guides and needs.readable:
+    if study.analysis.surface:
+        guides = ()
+    elif not guides and needs.readable:
         # A patient without any organ is named below, and takes none from the others.
         owned = [[*volumes[patient], *needs.unclear(patient)] for patient in needs.readable]
         with gathering(problems):

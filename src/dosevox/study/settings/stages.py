@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from dosevox.core.values import quoted
+from dosevox.dose.surface_options import SurfaceOptions
 from dosevox.inference.methods import METHODS, Method
 from dosevox.inference.options import MOST_PERMUTATIONS, InferenceOptions, PermutationOptions
 from dosevox.io.summary import SOURCES, WHOLE_REGION
@@ -18,6 +19,7 @@ Repeats = Annotated[int, Field(ge=0, le=10_000)]
 STANDARD_METHODS: tuple[Method, ...] = ("max_t", "tfce", "uncorrected")
 
 _RegistrationKeys: Any = keys_of(RegistrationOptions)
+_SurfaceKeys: Any = keys_of(SurfaceOptions)
 _InferenceKeys: Any = keys_of(InferenceOptions)
 _PermutationKeys: Any = keys_of(PermutationOptions)
 
@@ -46,11 +48,20 @@ class RegistrationSettings(_RegistrationKeys):
         return self
 
 
+class SurfaceSettings(_SurfaceKeys):
+    """``[surface]``: how the organ that ``[analysis] surface`` names is unfolded."""
+
+    anchor: str | None = None
+    """A structure, such as the prostate. The level of its centre becomes the middle of the map."""
+
+
 class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     """``[analysis]``: the voxel-wise test, and the validation of its regions."""
 
     region: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """The template's structures whose union is tested. Absent: the field inside the body."""
+    surface: str | None = None
+    """A hollow organ whose unfolded wall is tested, and not a volume. No CT is registered."""
     exclude_structures: tuple[str, ...] = ()
     """Each patient's dose inside their own copy of these, such as the tumour, counts as unknown."""
     covariates: tuple[str, ...] = ()

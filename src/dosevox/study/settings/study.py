@@ -33,6 +33,7 @@ from dosevox.study.settings.stages import (
     ModelSettings,
     RegistrationSettings,
     RobustnessSettings,
+    SurfaceSettings,
 )
 
 FORMAT_VERSION = 1
@@ -58,6 +59,7 @@ class Study(Section):
     patients: dict[str, PatientSettings] = Field(default_factory=dict)
     features: FeatureSettings = Field(default_factory=FeatureSettings)
     registration: RegistrationSettings = Field(default_factory=RegistrationSettings.model_construct)
+    surface: SurfaceSettings = Field(default_factory=SurfaceSettings.model_construct)
     analysis: AnalysisSettings = Field(default_factory=AnalysisSettings.model_construct)
     model: ModelSettings = Field(default_factory=ModelSettings)
     robustness: RobustnessSettings = Field(default_factory=RobustnessSettings.model_construct)
@@ -110,14 +112,21 @@ class Study(Section):
             *(self.registration.structures or ()),
             *(self.analysis.region or ()),
             *self.analysis.exclude_structures,
+            *self.surface_structures,
             *self.model.dvh,
-            *filter(None, [self.robustness.power_structure]),
+            *filter(None, [not self.analysis.surface and self.robustness.power_structure]),
             *(name for name in self.features.dvh if name != EVERY_STRUCTURE),
             *self.features.imaging_structures,
             *(part for recipe in self.derived.values() for part in recipe.parts),
             *(name for patient in self.patients.values() for name in patient.structures),
         ]
         return tuple(dict.fromkeys(names))
+
+    @property
+    def surface_structures(self) -> tuple[str, ...]:
+        """The organ that is unfolded, and its anchor."""
+        organ = self.analysis.surface
+        return tuple(filter(None, [organ, self.surface.anchor])) if organ else ()
 
     def _conflicts(self) -> Iterator[tuple[str, str]]:
         """What is wrong between sections, as causes and fixes."""
@@ -132,6 +141,17 @@ class Study(Section):
                 if key(name) in seen:
                     yield f"{what} '{seen[key(name)]}' and '{name}' share a name.", "Rename one."
                 seen[key(name)] = name
+
+        of_volumes = {
+            "[analysis] region": self.analysis.region,
+            "[registration] atlas": self.registration.atlas,
+            "[registration] fields": self.registration.fields,
+            "[robustness] other_fwhm_mm": self.robustness.other_fwhm_mm,
+            "[robustness] other_templates": self.robustness.other_templates,
+            "[robustness] other_engine": self.robustness.other_engine,
+        }
+        for key in (key for key, value in of_volumes.items() if value and self.analysis.surface):
+            yield f"{key} is for a volume, and [analysis] surface tests a wall.", "Remove one."
 
         owners: dict[str, str] = {}
         for name, spellings in self.structures.items():

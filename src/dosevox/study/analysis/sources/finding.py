@@ -112,7 +112,9 @@ def _offsets(job: Job, region: Array) -> dict[str, list[float]]:
         if (shared := mask & region).any():
             whole, part = to_world(np.argwhere(mask)), to_world(np.argwhere(shared))
             spread = np.maximum(whole.std(axis=0), 1e-3)
-            offsets[name] = ((part.mean(axis=0) - whole.mean(axis=0)) / spread).round(2).tolist()
+            offset = (part.mean(axis=0) - whole.mean(axis=0)) / spread
+            # On a wall, only z is a direction in the patient.
+            offsets[name] = (offset * [not job.doses.matrix.wall, 1, 1]).round(2).tolist()
     return offsets
 
 

@@ -1,0 +1,1 @@
+"""Studies on the unfolded wall of a hollow organ, for which no CT is registered."""
