@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from dosevox.clinical.kinds import Kind
 
 RESULTS_FORMAT = "dosevox-results"
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 # Beside the methods, these name a region and models.
 WHOLE_REGION, SOURCES, COMBINED = "whole_region", "sources", "combined"
 SOURCES_CREDIBLE, CREDIBLE_LEVEL = "sources_credible", 0.95
