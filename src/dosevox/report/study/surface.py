@@ -22,6 +22,7 @@ _UNFOLDED = {
     "axial": "by axial cuts, each unrolled from its posterior point",
     "sac": "by latitude and longitude, as seen from its centre",
 }
+_SIDE_WORDS = {"P": "behind", "L": "the left", "A": "the front", "R": "the right"}
 # Later ones are painted over earlier ones.
 _PAINTS = {terms.MAIN_METHOD: YELLOW, SOURCES_CREDIBLE: SKY, SOURCES: VERMILION}
 
@@ -55,6 +56,7 @@ def surface_methods(summary: Summary) -> Iterator[str]:
 
 
 def organ_blocks(result: StudyResult) -> list[Block]:
+    """``result`` is as `for_display` gives it."""
     if not (surface := terms.surface(result.summary)):
         return []
     caption = (
@@ -66,7 +68,7 @@ def organ_blocks(result: StudyResult) -> list[Block]:
 
 
 def _draw_organ(result: StudyResult, figure: "Figure") -> None:
-    from matplotlib.colors import LightSource, to_rgba
+    from matplotlib.colors import to_rgba
 
     cells = result.tables["surface"]
     shape = (int(cells["row"].max()) + 1, int(cells["column"].max()) + 1)
@@ -75,15 +77,15 @@ def _draw_organ(result: StudyResult, figure: "Figure") -> None:
     colours = np.full((*shape, 4), to_rgba("#c9ced4"))
     for name, colour in _PAINTS.items():
         if name in result.regions:
-            colours[result.regions[name].array.reshape(shape) > 0] = to_rgba(colour)
+            colours[result.regions[name].array[:, 0].T > 0] = to_rgba(colour)
     corners = _corners(points[present])
     for quarter, side in enumerate(sides_around(result.summary)):
         ax: Any = figure.add_subplot(1, 4, quarter + 1, projection="3d")
         azimuth = 90 - 90 * quarter
         ax.plot_surface(
             *corners.transpose(2, 0, 1),
-            facecolors=colours[present],
-            lightsource=LightSource(110 - azimuth, 25),
+            facecolors=_lit(colours[present], corners, azimuth),
+            shade=False,
             rstride=1,
             cstride=1,
             linewidth=0,
@@ -91,9 +93,17 @@ def _draw_organ(result: StudyResult, figure: "Figure") -> None:
             rasterized=True,
         )
         ax.view_init(10, azimuth)
-        ax.set_box_aspect(np.ptp(corners, axis=(0, 1)), zoom=1.2)
+        ax.set_box_aspect(np.ptp(corners, axis=(0, 1)), zoom=1.0)
         ax.set_axis_off()
-        ax.set_title(f"From {side}")
+        ax.set_title(f"Seen from {_SIDE_WORDS.get(side, side.lower() + 'lateral')}")
+
+
+def _lit(colours: Array, corners: Array, azimuth: float) -> Array:
+    """Cells darken as they turn away from the viewer, but keep their hue."""
+    normals = np.cross(corners[1:, 1:] - corners[:-1, :-1], corners[1:, :-1] - corners[:-1, 1:])
+    towards = [np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth)), 0]
+    facing = np.abs(normals @ towards) / (np.linalg.norm(normals, axis=-1) + 1e-12)
+    return colours[..., :3] * (0.6 + 0.4 * facing[..., None])
 
 
 def _corners(middles: Array) -> Array:

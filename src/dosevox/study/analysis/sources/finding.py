@@ -68,7 +68,8 @@ class SourceFinding:
 
 def find_sources(job: Job, search: Search, test: PermutationTest) -> SourceFinding:
     """Sources are claimed only if the main test is significant."""
-    competing = contenders(job.doses.structures, test.tested)
+    # The quarters of a wall name places, but are no organs that could be the cause as a whole.
+    competing = contenders({} if job.doses.matrix.wall else job.doses.structures, test.tested)
     cohort = CohortSources.of(search, competing.masks)
     try:
         whole = cohort.in_cohort(job.n_jobs)
