@@ -1,8 +1,13 @@
 import os
+import subprocess
+import sys
+import time
+from contextlib import closing
 
 import pytest
 
-from dosevox.core import memory, parallel
+from dosevox import DosevoxError
+from dosevox.core import memory, parallel, processes
 from dosevox.core.parallel import worker_count
 from dosevox.study.execution.workers import for_each_patient
 
@@ -38,14 +43,47 @@ def test_scarce_memory_means_fewer_workers_unless_the_user_chose(monkeypatch):
     assert worker_count(8, 2**30) == 8
 
 
-def test_long_work_moves_to_processes_and_keeps_its_order(monkeypatch):
-    patients = {f"p{n}": n for n in range(8)}
+def test_short_work_stays_in_this_process():
+    found = for_each_patient(lambda n: (n, os.getpid()), {"a": 1, "b": 2, "c": 3}, "", n_jobs=2)
+    assert found == {id: (n, os.getpid()) for n, id in enumerate("abc", start=1)}
 
-    def run():
-        found = for_each_patient(lambda n: (n, os.getpid()), patients, "", n_jobs=2)
-        assert {patient: n for patient, (n, _) in found.items()} == patients
-        return {pid for _, pid in found.values()}
 
-    assert run() == {os.getpid()}
-    monkeypatch.setattr(parallel, "_WORTH_PROCESSES_S", -1)
-    assert run() > {os.getpid()}
+def test_a_helper_joins_long_work_and_its_errors_come_through(monkeypatch):
+    monkeypatch.setattr(processes, "_WORTH_HELPERS_S", -1)
+    here = os.getpid()
+
+    def work(number):
+        if os.getpid() != here:
+            raise DosevoxError("A helper says no.", patient="p1")
+        time.sleep(0.01)
+        return number
+
+    work.__module__, found = "os", []
+    with closing(processes.Helpers()) as helpers, pytest.raises(DosevoxError, match=r"p1.*says no"):
+        for number in helpers.map(work, range(10_000), 2):
+            found.append(number)
+    assert found == list(range(len(found)))
+
+
+UNGUARDED = """
+import os, signal, time
+from dosevox.core.processes import Helpers
+
+def pid(_):
+    time.sleep(0.01)
+    return os.getpid()
+
+print("ran", flush=True)
+pids = Helpers().map(pid, range(10_000), 2, thread_safe=False)
+print(next(found for found in pids if found != os.getpid()), flush=True)
+os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+"""
+
+
+def test_a_script_needs_no_main_guard_and_no_helper_outlives_a_kill(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    # The helper holds the pipes too, so this returns only once it has ended.
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, timeout=60)
+    ran, helper = done.stdout.split()
+    assert ran == b"ran"
+    assert helper.isdigit()

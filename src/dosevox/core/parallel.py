@@ -1,9 +1,8 @@
-"""Spread independent pieces of work over threads or processes, with results in a fixed order."""
+"""Spread independent pieces of work over threads, with results in a fixed order."""
 
 import os
-import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
@@ -17,9 +16,6 @@ Result = TypeVar("Result")
 
 # SLURM, PBS, Grid Engine and LSF state a job's cores here, and don't all bind it to them.
 _BATCH_CORES = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
-# Processes take seconds to start, so a few items are timed first.
-_WORTH_PROCESSES_S = 10.0
-_TRIALS = 3
 
 
 class Submitter(Protocol):
@@ -60,9 +56,12 @@ def ordered_map(
 
 
 def thread_map(
-    function: Callable[[Item], Result], items: Iterable[Item], *, n_jobs: int | None
+    function: Callable[[Item], Result], items: Iterable[Item], *, n_jobs: int | None, ahead: int = 3
 ) -> Iterator[Result]:
-    """Map over threads, lazily and in order. Ctrl-C does not wait for running items."""
+    """Map over threads, lazily and in order, with at most ``ahead`` items per thread under way.
+
+    Ctrl-C does not wait for running items.
+    """
     workers = worker_count(n_jobs)
     if workers == 1:
         yield from map(function, items)
@@ -70,34 +69,9 @@ def thread_map(
     pool, interrupted = ThreadPoolExecutor(workers), False
     try:
         with threadpool_limits(1):
-            yield from ordered_map(pool, function, items, ahead=3 * workers)
+            yield from ordered_map(pool, function, items, ahead=ahead * workers)
     except KeyboardInterrupt:
         interrupted = True
         raise
     finally:
         pool.shutdown(wait=not interrupted)
-
-
-def process_map(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    *,
-    n_jobs: int | None,
-    thread_safe: bool = True,
-) -> Iterator[Result]:
-    """`thread_map` for picklable work that holds the GIL. Long work moves to processes."""
-    import joblib
-
-    if thread_safe:
-        least = float("inf")
-        for item in items[:_TRIALS]:
-            start = time.thread_time()
-            result = function(item)
-            least = min(least, time.thread_time() - start)
-            yield result
-        items = items[_TRIALS:]
-        if not items or least * len(items) <= _WORTH_PROCESSES_S:
-            yield from thread_map(function, items, n_jobs=n_jobs)
-            return
-    workers = min(worker_count(n_jobs), max(len(items), 1))
-    yield from joblib.Parallel(workers, return_as="generator")(map(joblib.delayed(function), items))

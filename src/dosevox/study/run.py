@@ -1,6 +1,6 @@
 """Run a whole study into a results folder."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing
 from os import PathLike
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def run_study(
         The results folder: new, empty, or from an earlier run. By default ``results`` beside the
         study file.
     n_jobs
-        Threads on this machine. By default, as many as its cores and memory allow.
+        The cores to use. By default, as many as its cores and memory allow.
     scheduler
         The address of a Dask scheduler, whose workers then do the work.
     new_template
@@ -74,6 +74,7 @@ def run_study(
             from dosevox.study.pipeline import run_stages
             from dosevox.study.review.review import review
 
+            workers.compile_ahead()
             read = read_subjects(sources, snapshots, cache, workers)
             outside = read.pop() if atlas else None
             subjects = {subject.id: subject for subject in read}
@@ -124,7 +125,7 @@ def _workers(
     scheduler: str | None, n_jobs: int | None, folder: ResultsFolder
 ) -> AbstractContextManager[Workers]:
     if scheduler is None:
-        return nullcontext(Workers(n_jobs))
+        return closing(Workers(n_jobs))
     from dosevox.study.execution.cluster import connect
 
     return connect(scheduler, scratch=folder.scratch)

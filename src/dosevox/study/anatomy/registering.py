@@ -82,7 +82,8 @@ def register_cohort(
     run: Run, frame: Frame, fields: Mapping[str, OutsideField] | None = None
 ) -> RegisteredCohort:
     grid, template_id = frame.grid, frame.summary["patient"]
-    spread = partial(run.workers.map, task_bytes=_CT_BYTES + _VOXEL_BYTES * grid.size)
+    task_bytes = _CT_BYTES + _VOXEL_BYTES * grid.size
+    spread = partial(run.workers.map, task_bytes=task_bytes, in_processes=True)
 
     jobs = [(subject, fields[id] if fields else STARTS[0]) for id, subject in run.subjects.items()]
     found = spread(partial(_match, frame), jobs, "Registering")

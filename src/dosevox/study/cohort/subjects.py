@@ -79,7 +79,8 @@ def read_subjects(
     workers: Workers,
 ) -> list[Subject]:
     unread = [Subject(source, snapshots[source.folder], None) for source in sources]
-    return list(workers.map(partial(_with_facts, cache), unread, "Checking patients"))
+    task = partial(_with_facts, cache)
+    return list(workers.map(task, unread, "Checking patients", task_bytes=2**29, in_processes=True))
 
 
 def _snapshot(folder: Path) -> Snapshot:

@@ -80,6 +80,7 @@ class Cluster(Workers):
         description: str,
         *,
         task_bytes: int = 0,
+        in_processes: bool = False,
     ) -> Iterator[Result]:
         size = min(len(items) // (_TASKS_PER_THREAD * self.processes) + 1, _MOST_PER_TASK)
         batches = [items[first : first + size] for first in range(0, len(items), size)]
@@ -99,6 +100,9 @@ class Cluster(Workers):
     @property
     def processes(self) -> int:
         return max(int(sum(self.client.nthreads().values())), 1)
+
+    def compile_ahead(self) -> None:
+        """Each worker compiles for itself."""
 
     def submit(self, task: Callable[..., Any], /, *arguments: Any) -> Any:
         work = partial(task, *arguments)  # Keeps Dask from looking inside the arguments.

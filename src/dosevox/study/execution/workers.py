@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Generic
 
-from dosevox.core.parallel import Item, Result, process_map, thread_map, worker_count
+from dosevox.core.parallel import Item, Result, thread_map, worker_count
+from dosevox.core.processes import Helpers
 from dosevox.core.progress import track
 
 
@@ -12,7 +14,17 @@ class Workers:
     """Runs picklable tasks on this machine's cores, and yields results in the items' order."""
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self._n_jobs = n_jobs
+        self._n_jobs, self._helpers = n_jobs, Helpers()
+
+    def close(self) -> None:
+        self._helpers.close()
+
+    def compile_ahead(self) -> None:
+        """After installing, let a spare core compile the analysis."""
+        from dosevox.study.execution.precompile import needs_compiling, rehearse
+
+        if worker_count(self._n_jobs) > 1 and needs_compiling():
+            self._helpers.start(1, rehearse)
 
     def map(
         self,
@@ -21,9 +33,17 @@ class Workers:
         description: str,
         *,
         task_bytes: int = 0,
+        in_processes: bool = False,
     ) -> Iterator[Result]:
-        """Run tasks that each use one core, and about ``task_bytes`` of memory."""
-        results = thread_map(task, items, n_jobs=worker_count(self._n_jobs, task_bytes))
+        """Run tasks that each use one core, and about ``task_bytes`` of memory.
+
+        ``in_processes`` is for tasks that hold the GIL for much of their time.
+        """
+        count = worker_count(self._n_jobs, task_bytes)
+        if in_processes:
+            results = self._helpers.map(task, items, count)
+        else:
+            results = thread_map(task, items, n_jobs=count)
         return track(results, description, total=len(items))
 
     def map_threaded(
@@ -61,8 +81,10 @@ def for_each_patient(
     thread_safe: bool = True,
 ) -> dict[str, Result]:
     """The result of ``work`` for each patient, by id."""
-    results = process_map(work, list(patients.values()), n_jobs=n_jobs, thread_safe=thread_safe)
-    return dict(zip(patients, track(results, description, total=len(patients)), strict=True))
+    with closing(Helpers()) as helpers:
+        items, count = list(patients.values()), worker_count(n_jobs)
+        results = helpers.map(work, items, count, thread_safe=thread_safe)
+        return dict(zip(patients, track(results, description, total=len(items)), strict=True))
 
 
 class Latest(Generic[Result]):
