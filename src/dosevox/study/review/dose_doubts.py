@@ -89,15 +89,15 @@ def _odd_scale(own: "Facts", usual: float | None) -> str:
 
 
 def _odd_place(own: "Facts", fits: Mapping[str, "Fit"], aimed_at: set[str]) -> str:
-    peaked = _is_peaked(own)
+    peaked, level = _is_peaked(own), own["level_gy"]
     ranks = {name: rank for name in fits if (rank := target_rank(name)) is not None}
     # Exports also hold targets that were never treated, so one that is hit is enough.
     foremost = [name for name, rank in ranks.items() if rank == min(ranks.values())]
-    missed = [name for name in fits if _is_missed(name, fits[name], peaked=peaked)]
+    missed = [name for name in fits if _is_missed(name, fits[name], level, peaked=peaked)]
     accused = [name for name in missed if name in aimed_at]
     if not accused and foremost and set(foremost) <= set(missed):
         # The true target may go by a name that says nothing.
-        is_for_another = any(_is_made_for(fit, own) for fit in fits.values())
+        is_for_another = any(_is_made_for(fits[name], own) for name in fits.keys() - missed)
         accused = [] if is_for_another else foremost
     if accused:
         return _miss(accused[0], fits[accused[0]])
@@ -116,14 +116,16 @@ def _miss(name: str, fit: "Fit") -> str:
     )
 
 
-def _is_missed(name: str, fit: "Fit", *, peaked: bool) -> bool:
+def _is_missed(name: str, fit: "Fit", level_gy: float, *, peaked: bool) -> bool:
     if not fit["known_share"]:
         return not fit["is_cut_off"]
     # A name such as PTV70 counts only where the dose itself bears that level out.
     if named_gy := _named_dose(name):
         if 0.97 < fit["mean_gy"] / named_gy < 1.1 and fit["evenness"] >= _UNEVEN:
             return False
-        if 0.97 < fit["best_gy"] / named_gy < 1.1 and fit["mean_gy"] < EDGE_AIM * named_gy:
+        # A dose made for a smaller target reaches that level, although not in so large a volume.
+        reached = level_gy if fit["spill"] > _SPILLS else fit["best_gy"]
+        if 0.97 < reached / named_gy < 1.1 and fit["mean_gy"] < EDGE_AIM * named_gy:
             return True
     if peaked:
         return fit["aim"] < _PEAKED_AIM
