@@ -176,7 +176,10 @@ def test_real_patients(public_data):
     found = dv.check_study(dv.Study(cohort=cohort, outcome={"column": "toxicity"}))
     assert (found.problems, len(found.volumes_cc)) == ((), 98)
     assert {"LeftParotid", "RightParotid", "Brainstem"} <= set(found.registration_structures)
-    assert len(found.warnings) < 10
+    cut = {patient for patient, notes in found.notes.items() if "calculation grid" in notes[0]}
+    assert {"pt_99", "pt_148", "pt_173"} <= cut and len(cut) < 25
+    assert set(patients_with(found.warnings, "covers only")) <= cut
+    assert len([warning for warning in found.warnings if "covers only" not in warning.cause]) < 10
 
 
 def test_a_broken_structure_stops_only_a_study_that_uses_it(boxes):
