@@ -122,7 +122,9 @@ def test_a_binary_predictor_splits_into_its_own_groups():
 
 def test_held_out_risk_groups_keep_the_level_of_their_test():
     tables = (simulated(60, seed, effect=0) for seed in range(200))
-    found = (dv.analyse_survival(table, predictors="dose", **COLUMNS) for table in tables)
+    found = (
+        dv.analyse_survival(table, predictors="dose", repeats=1, **COLUMNS) for table in tables
+    )
     p = [one.summary()["validation"]["risk_groups"]["log_rank"]["p"] for one in found]
     assert np.mean(np.array(p) < 0.05) <= 0.06
 

@@ -99,7 +99,11 @@ def intercept_and_slope(y: Array, log_odds: Array) -> Array:
     if not _has_line(y, log_odds):
         return np.full(2, np.nan)
     likelihood = Likelihood(np.column_stack([np.ones(y.size), log_odds]), y, firth=False)
-    return likelihood.maximise(np.array([logit(y.mean()), 0.0]))[0].beta
+    # The least-squares slope starts Newton's method about two steps nearer its end.
+    share, level = y.mean(), log_odds.mean()
+    centred = log_odds - level
+    slope = (centred @ y) / (centred @ centred) / (share * (1 - share))
+    return likelihood.maximise(np.array([logit(share) - slope * level, slope]))[0].beta
 
 
 def calibration_indices(y: Array, risk: Array) -> dict[str, float]:
