@@ -58,6 +58,10 @@ def permute(
     ct: Annotated[Path | None, _file("A CT of the maps' anatomy, for the report.")] = None,
     dose_unit: Annotated[str | None, typer.Option(help="Gy or cGy.")] = None,
     effects: Annotated[bool, typer.Option(help="Map the effect per Gy.")] = True,
+    repeats: Annotated[
+        int | None, typer.Option(help="Of the models' cross-validation. [default: as in a study]")
+    ] = None,
+    sources: Annotated[bool, typer.Option(help="Seek where dose acts.")] = True,
     jobs: Jobs = None,
 ) -> None:
     """Run a study's analysis on dose maps that already share one anatomy."""
@@ -82,6 +86,8 @@ def permute(
         effects=effects,
         out=out,
         n_jobs=jobs,
+        sources=sources,
+        **({} if repeats is None else {"repeats": repeats}),
         **coding,
         **inference,
         **draws,

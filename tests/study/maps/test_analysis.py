@@ -59,6 +59,7 @@ def analyse(folder, maps="maps", **changes):
 def test_the_command_writes_maps_in_the_right_place(folder, command):
     files = "all.nii.gz", "--mask", "mask.nii.gz", "--table", "table.csv"
     flags = "--outcome", "grade", "--event-from", 2, "-n", 99, "--structure", "mask.nii.gz"
+    flags += "--repeats", 1
     done = command("test", *files, *flags, cwd=folder)
     assert "global p = 0.01" in done.stdout
     out = folder / "test_results"

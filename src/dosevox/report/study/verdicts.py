@@ -41,7 +41,8 @@ def headline(summary: Summary, model: str) -> Headline:
 def prediction_sentence(summary: Summary, model: str, subject: str) -> str:
     score, apparent = headline(summary, model), terms.scores(summary, model)[1]
     details = [] if score.lower is None else [_limits([score.lower, score.upper])]
-    details += [] if apparent is None else [f"apparent: {fixed(apparent)}"]
+    pooled = " with centres pooled" * (score.title != terms.score_title(summary))
+    details += [] if apparent is None else [f"apparent{pooled}: {fixed(apparent)}"]
     figure = f"a validated {score.title} of {fixed(score.value)}"
     figure += f" ({'; '.join(details)})" if details else ""
     if score.beats_chance:
@@ -84,4 +85,9 @@ def prediction_paragraph(summary: Summary) -> str:
 
 
 def _limits(limits: Sequence[float | None]) -> str:
-    return f"95% interval {fixed(limits[0])} to {fixed(limits[1])}"
+    """With more decimals where rounding would hide on which side of 0 or 0.5 a limit lies."""
+    lower, upper = (
+        fixed(limit, 3 if limit and 0 < min(abs(limit), abs(limit - _CHANCE)) < 0.005 else 2)
+        for limit in limits
+    )
+    return f"95% interval {lower} to {upper}"
