@@ -3,9 +3,9 @@ import pytest
 
 from dosevox.report.blocks import Section
 from dosevox.report.page import write_page
-from dosevox.report.study import viewer
 from dosevox.report.study.document import write_report
-from dosevox.report.study.slices import Scene
+from dosevox.report.study.pictures import viewer
+from dosevox.report.study.pictures.slices import Scene
 from tests.report.made_result import GRID, IDS, PEAK_MM, TROUGH_MM, made_result
 
 RESULT = made_result()

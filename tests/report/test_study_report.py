@@ -14,10 +14,10 @@ from PIL import Image
 from dosevox import DosevoxError
 from dosevox.report.blocks import Bullets, Text
 from dosevox.report.study.document import write_report
-from dosevox.report.study.finding import finding_text
-from dosevox.report.study.methods import methods_blocks
-from dosevox.report.study.slices import Scene
-from dosevox.report.study.viewer import viewer_blocks
+from dosevox.report.study.pictures.slices import Scene
+from dosevox.report.study.pictures.viewer import viewer_blocks
+from dosevox.report.study.words.finding import finding_text
+from dosevox.report.study.words.methods import methods_blocks
 from dosevox.results.study_result import load_results
 from tests.report.made_result import PEAK_MM, TROUGH_MM, made_result
 
@@ -204,5 +204,5 @@ def test_the_body_is_never_outlined_since_it_shows_a_face():
 
 
 def test_the_finding_loads_no_plotting_library():
-    code = "import sys, dosevox.report.study.finding; assert 'matplotlib' not in sys.modules"
+    code = "import sys, dosevox.report.study.words.finding; assert 'matplotlib' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

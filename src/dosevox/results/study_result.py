@@ -96,7 +96,7 @@ class StudyResult:
         return result_html(self)
 
     def __repr__(self) -> str:
-        from dosevox.report.study.finding import finding_text
+        from dosevox.report.study.words.finding import finding_text
 
         return finding_text(self.summary)
 

@@ -26,7 +26,7 @@ from dosevox.io.summary import (
     Summary,
 )
 from dosevox.regression.survival_curves import median_follow_up
-from dosevox.report.study.terms import laterality, mirrored, structure_title
+from dosevox.report.study.words.terms import laterality, mirrored, structure_title
 from dosevox.results.study_result import StudyResult
 from dosevox.study.analysis.coverage import covered_region
 from dosevox.study.analysis.finding import Finding

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import dosevox as dv
-from dosevox.report.study.slices import Scene
+from dosevox.report.study.pictures.slices import Scene
 from tests.inference.twins import smooth_cohort
 
 AFFINE = np.array([[2.0, 0, 0, 10], [0, 3, 0, 20], [0, 0, 4, 30], [0, 0, 0, 1]])  # RAS

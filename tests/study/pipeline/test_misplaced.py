@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import dosevox as dv
-from dosevox.report.study.finding import finding_text
+from dosevox.report.study.words.finding import finding_text
 
 pytestmark = pytest.mark.usefixtures("without_report")
 

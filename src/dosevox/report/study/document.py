@@ -20,22 +20,22 @@ from dosevox.report.blocks import (
     Text,
 )
 from dosevox.report.page import write_page
-from dosevox.report.study import terms
-from dosevox.report.study.finding import caveat, finding_paragraphs, gate_notice
-from dosevox.report.study.interactions import interaction_blocks
-from dosevox.report.study.methods import methods_blocks
-from dosevox.report.study.prediction import model_sections, prediction_blocks
-from dosevox.report.study.regions import region_blocks
-from dosevox.report.study.registration import registration_blocks
-from dosevox.report.study.robustness import robustness_blocks
-from dosevox.report.study.significance import map_blocks, permutation_blocks
-from dosevox.report.study.slices import Scene
-from dosevox.report.study.source_words import short_name, sources_of
-from dosevox.report.study.sources import CREDIBLE_TITLE, source_blocks
-from dosevox.report.study.surface import organ_blocks
-from dosevox.report.study.terms import MAIN_METHOD
-from dosevox.report.study.verdicts import headline
-from dosevox.report.study.viewer import viewer_blocks
+from dosevox.report.study.pictures.slices import Scene
+from dosevox.report.study.pictures.viewer import viewer_blocks
+from dosevox.report.study.sections.interactions import interaction_blocks
+from dosevox.report.study.sections.prediction import model_sections, prediction_blocks
+from dosevox.report.study.sections.regions import region_blocks
+from dosevox.report.study.sections.registration import registration_blocks
+from dosevox.report.study.sections.robustness import robustness_blocks
+from dosevox.report.study.sections.significance import map_blocks, permutation_blocks
+from dosevox.report.study.sections.sources import CREDIBLE_TITLE, source_blocks
+from dosevox.report.study.sections.surface import organ_blocks
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.finding import caveat, finding_paragraphs, gate_notice
+from dosevox.report.study.words.methods import methods_blocks
+from dosevox.report.study.words.source_words import short_name, sources_of
+from dosevox.report.study.words.terms import MAIN_METHOD
+from dosevox.report.study.words.verdicts import headline
 from dosevox.report.wording import count, fixed, p_value
 from dosevox.results.study_result import REPORT_FILE, StudyResult, outcome_folder
 

@@ -9,10 +9,10 @@ from dosevox.report.blocks import Chart, Panels, Text, walk
 from dosevox.report.figures import plot
 from dosevox.report.page import fragment
 from dosevox.report.study.document import evidence_sections
-from dosevox.report.study.finding import caveat, finding_paragraphs, gate_notice
-from dosevox.report.study.layers import map_layer
-from dosevox.report.study.prediction import model_table
-from dosevox.report.study.slices import Scene, add_colour_bar, draw_outlines, draw_slice
+from dosevox.report.study.pictures.layers import map_layer
+from dosevox.report.study.pictures.slices import Scene, add_colour_bar, draw_outlines, draw_slice
+from dosevox.report.study.sections.prediction import model_table
+from dosevox.report.study.words.finding import caveat, finding_paragraphs, gate_notice
 from dosevox.results.study_result import StudyResult
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from dosevox.io.files import PARTIAL_PREFIX
 from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE, TWINS, WHOLE_REGION
 from dosevox.ntcp.survival.groups import coarsened
 from dosevox.report.study.document import write_report
-from dosevox.report.study.terms import named_structures, structure_title
+from dosevox.report.study.words.terms import named_structures, structure_title
 from dosevox.results.maps import MAPS, plain_name
 from dosevox.results.study_result import StudyResult, load_results, outcome_folder
 from dosevox.structures.names import is_body, meaning_key

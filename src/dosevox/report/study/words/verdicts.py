@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dosevox.io.summary import SOURCES, WHOLE_REGION, Summary
-from dosevox.report.study import terms
+from dosevox.report.study.words import terms
 from dosevox.report.wording import fixed, interval
 
 _CHANCE = 0.5

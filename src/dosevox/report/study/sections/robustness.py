@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from dosevox.report.blocks import Block, Details, Heading, Table, Text
-from dosevox.report.study import terms
-from dosevox.report.study.slices import Scene, planes_figure
-from dosevox.report.study.verdicts import gain_verdict
+from dosevox.report.study.pictures.slices import Scene, planes_figure
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.verdicts import gain_verdict
 from dosevox.report.wording import count, fixed, join_words, number, p_value, percent
 
 _MOST_INFLUENTIAL = 20

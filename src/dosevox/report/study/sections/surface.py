@@ -10,7 +10,7 @@ from dosevox.core.arrays import Array
 from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE, Summary
 from dosevox.report.blocks import Block, Panels
 from dosevox.report.figures import SKY, VERMILION, YELLOW
-from dosevox.report.study import terms
+from dosevox.report.study.words import terms
 from dosevox.report.wording import number
 from dosevox.results.study_result import StudyResult
 

@@ -9,9 +9,9 @@ import pandas as pd
 from dosevox.io.summary import COMBINED, SOURCES, WHOLE_REGION, Summary
 from dosevox.report.blocks import Block, Chart, Details, Heading, Note, Section, Table, Text
 from dosevox.report.figures import BLUE, COLOURS, GREY, INK, VERMILION
-from dosevox.report.study import terms
-from dosevox.report.study.terms import MAIN_METHOD
-from dosevox.report.study.verdicts import headline
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.terms import MAIN_METHOD
+from dosevox.report.study.words.verdicts import headline
 from dosevox.report.wording import fixed, interval, p_value
 from dosevox.results.maps import plain_name
 from dosevox.results.study_result import StudyResult

@@ -9,8 +9,8 @@ import pandas as pd
 from dosevox.io.summary import WHOLE_REGION, Summary
 from dosevox.report.blocks import Block, Chart, Details, Note, Table
 from dosevox.report.figures import BLUE, INK, VERMILION
-from dosevox.report.study import terms
-from dosevox.report.study.terms import MAIN_METHOD
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.terms import MAIN_METHOD
 from dosevox.report.wording import count, fixed, interval, p_value, percent
 from dosevox.results.study_result import StudyResult
 from dosevox.structures.names import is_body

@@ -6,10 +6,10 @@ from dosevox.inference.methods import METHODS
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
 from dosevox.registration.options import RegistrationOptions
 from dosevox.report.blocks import Block, Bullets, Heading, Text
-from dosevox.report.study import terms
-from dosevox.report.study.references import Citations
-from dosevox.report.study.source_words import sources_methods
-from dosevox.report.study.surface import surface_methods
+from dosevox.report.study.sections.surface import surface_methods
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.references import Citations
+from dosevox.report.study.words.source_words import sources_methods
 from dosevox.report.wording import count, join_words, number, percent
 
 _ENGINES = {

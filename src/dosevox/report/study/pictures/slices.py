@@ -11,11 +11,11 @@ from dosevox.core.arrays import Array
 from dosevox.geometry.grid import Grid, bounding_box
 from dosevox.geometry.volume import Volume
 from dosevox.report.blocks import Panels
-from dosevox.report.study import terms
-from dosevox.report.study.display import for_display
-from dosevox.report.study.layers import Layer, map_layer, palette
-from dosevox.report.study.layout import SliceRows
-from dosevox.report.study.surface import sides_around
+from dosevox.report.study.pictures.display import for_display
+from dosevox.report.study.pictures.layers import Layer, map_layer, palette
+from dosevox.report.study.pictures.layout import SliceRows
+from dosevox.report.study.sections.surface import sides_around
+from dosevox.report.study.words import terms
 from dosevox.report.wording import number
 from dosevox.results.study_result import StudyResult
 from dosevox.structures.names import is_body, is_organ

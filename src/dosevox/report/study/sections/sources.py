@@ -9,11 +9,11 @@ import pandas as pd
 from dosevox.io.summary import CREDIBLE_LEVEL, SOURCES, SOURCES_CREDIBLE, Summary
 from dosevox.report.blocks import Block, Panels, Table, Text
 from dosevox.report.figures import GREEN, SKY, VERMILION
-from dosevox.report.study import terms
-from dosevox.report.study.layers import map_layer
-from dosevox.report.study.layout import SliceRows
-from dosevox.report.study.slices import Scene, add_colour_bar, draw_outlines, draw_slice
-from dosevox.report.study.source_words import candidate_title, short_name, sources_of
+from dosevox.report.study.pictures.layers import map_layer
+from dosevox.report.study.pictures.layout import SliceRows
+from dosevox.report.study.pictures.slices import Scene, add_colour_bar, draw_outlines, draw_slice
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.source_words import candidate_title, short_name, sources_of
 from dosevox.report.wording import fixed, p_value, percent
 
 if TYPE_CHECKING:

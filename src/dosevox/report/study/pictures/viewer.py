@@ -14,13 +14,13 @@ from dosevox.geometry.volume import Volume
 from dosevox.io.summary import SOURCES
 from dosevox.report.blocks import Block, Note, Text, Widget
 from dosevox.report.figures import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION, YELLOW
-from dosevox.report.study import terms
-from dosevox.report.study.layers import Layer, map_layer, palette
-from dosevox.report.study.regions import listed_clusters
-from dosevox.report.study.slices import CT_WINDOWS_HU, OPACITY, Scene
-from dosevox.report.study.source_words import short_name, sources_of
-from dosevox.report.study.sources import OUTLINES
-from dosevox.report.study.surface import sides_around
+from dosevox.report.study.pictures.layers import Layer, map_layer, palette
+from dosevox.report.study.pictures.slices import CT_WINDOWS_HU, OPACITY, Scene
+from dosevox.report.study.sections.regions import listed_clusters
+from dosevox.report.study.sections.sources import OUTLINES
+from dosevox.report.study.sections.surface import sides_around
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.source_words import short_name, sources_of
 from dosevox.report.wording import number
 from dosevox.results.maps import MAPS
 

@@ -6,9 +6,9 @@ import pandas as pd
 
 from dosevox.io.summary import InteractionSummary, Summary
 from dosevox.report.blocks import Block, Table, Text
-from dosevox.report.study import terms
-from dosevox.report.study.slices import Scene, planes_figure
-from dosevox.report.study.terms import MAIN_METHOD
+from dosevox.report.study.pictures.slices import Scene, planes_figure
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.terms import MAIN_METHOD
 from dosevox.report.wording import interval, p_equals, p_value
 from dosevox.results.maps import of_interaction
 
@@ -67,7 +67,7 @@ def interaction_blocks(scene: Scene) -> list[Block]:
                 f"unit of {found['term']} ({p_equals(product['p'])})."
             )
             blocks.append(Text(text))
-        if _places(found):
+        if _places(found, summary):
             caption = f"Where the effect of dose is stronger (blue: weaker) with {found['term']}."
             through = scene.through_peak(of_interaction("t", factor))
             name = of_interaction(f"p_{MAIN_METHOD}", factor)

@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Callable
 
 from dosevox.io.summary import RegionSummary, Summary
-from dosevox.report.study import terms
-from dosevox.report.study.interactions import interaction_sentences
-from dosevox.report.study.source_words import ASSUMES, sources_of, sources_paragraph
-from dosevox.report.study.terms import MAIN_METHOD
-from dosevox.report.study.verdicts import prediction_paragraph
+from dosevox.report.study.sections.interactions import interaction_sentences
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.source_words import ASSUMES, sources_of, sources_paragraph
+from dosevox.report.study.words.terms import MAIN_METHOD
+from dosevox.report.study.words.verdicts import prediction_paragraph
 from dosevox.report.wording import count, join_words, p_equals, percent
 from dosevox.structures.names import is_body, is_organ
 

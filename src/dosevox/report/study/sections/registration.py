@@ -12,9 +12,9 @@ from dosevox.io.summary import RegistrationSummary, Summary
 from dosevox.report.blocks import Block, Details, Panels, Table, Text
 from dosevox.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, YELLOW
 from dosevox.report.models.charts import short
-from dosevox.report.study import terms
-from dosevox.report.study.layout import SliceRows
-from dosevox.report.study.slices import PLANES, Scene, draw_slice
+from dosevox.report.study.pictures.layout import SliceRows
+from dosevox.report.study.pictures.slices import PLANES, Scene, draw_slice
+from dosevox.report.study.words import terms
 from dosevox.report.wording import interval, p_value, percent
 from dosevox.results.study_result import StudyResult
 from dosevox.structures.names import is_body

@@ -8,10 +8,10 @@ import pandas as pd
 from dosevox.io.summary import Summary
 from dosevox.report.blocks import Block, Chart, Details, Panels, Table, Text
 from dosevox.report.figures import GREY, INK, VERMILION
-from dosevox.report.study import terms
-from dosevox.report.study.layers import map_layer
-from dosevox.report.study.layout import SliceRows
-from dosevox.report.study.slices import Scene, add_colour_bar, draw_slice, planes_figure
+from dosevox.report.study.pictures.layers import map_layer
+from dosevox.report.study.pictures.layout import SliceRows
+from dosevox.report.study.pictures.slices import Scene, add_colour_bar, draw_slice, planes_figure
+from dosevox.report.study.words import terms
 from dosevox.report.wording import count, join_words, number, p_equals, p_value, percent
 from dosevox.results.study_result import StudyResult
 

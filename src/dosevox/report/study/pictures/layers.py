@@ -8,7 +8,7 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.io.summary import Summary
-from dosevox.report.study import terms
+from dosevox.report.study.words import terms
 from dosevox.results.maps import MAPS, plain_name
 from dosevox.results.study_result import StudyResult
 

@@ -10,8 +10,8 @@ from dosevox.io.summary import (
     SourceSummary,
     Summary,
 )
-from dosevox.report.study import terms
-from dosevox.report.study.references import Citations
+from dosevox.report.study.words import terms
+from dosevox.report.study.words.references import Citations
 from dosevox.report.wording import count, join_words, p_equals, percent
 from dosevox.structures.names import is_body, is_organ, without_side
 

@@ -1,0 +1,1 @@
+"""Maps over the anatomy, in figures and in the viewer."""

@@ -1,0 +1,1 @@
+"""What a study says in sentences: its finding, its methods and their terms."""
