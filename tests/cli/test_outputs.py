@@ -27,7 +27,7 @@ def test_curves_alone_replace_all_of_an_earlier_cox_analysis(table, tmp_path):
     (tmp_path / "a/figures/mine.png").write_text("mine")
     with pytest.raises(dv.DosevoxError, match="earlier dosevox model fit"):
         check_folder("fit", tmp_path / "a", [])
-    with pytest.raises(dv.DosevoxError, match="input would be overwritten"):
+    with pytest.raises(dv.DosevoxError, match="replace this input"):
         check_folder("survival", tmp_path / "a", [tmp_path / "a/patients.csv"])
     curves = dv.analyse_survival(table, **options)
     for folder in "ab":

@@ -44,9 +44,9 @@ def test_nothing_is_written_if_one_file_is_someone_elses(tmp_path):
 def test_an_input_is_never_replaced_under_any_name(tmp_path):
     write(tmp_path / "out", "a")
     os.link(tmp_path / "out/a", tmp_path / "link")
-    with pytest.raises(DosevoxError, match="input would be overwritten"):
+    with pytest.raises(DosevoxError, match="replace this input"):
         write(tmp_path / "out", "b", inputs=[None, tmp_path / "link"])
-    with pytest.raises(DosevoxError, match="input would be overwritten"):
+    with pytest.raises(DosevoxError, match="replace this input"):
         FileOutput("demo", bool).check(tmp_path / "out/a", [tmp_path / "link"])
 
 

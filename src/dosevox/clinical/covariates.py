@@ -1,11 +1,13 @@
 """Columns of numbers or categories, coded as the terms of a regression."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from dosevox.clinical.spellings import is_misspelt, near_duplicates
 from dosevox.clinical.terms import (
     Factor,
     column_forms,
@@ -37,10 +39,14 @@ YES_NO = ("no", "yes")
 
 @dataclass(frozen=True)
 class Coding:
-    """How one column becomes terms: as it is, or as one 0/1 term per level after the first."""
+    """How one column becomes terms: as it is, or as one 0/1 term per level after the first.
+
+    Categories that are no level count as the level ``others``, if that is given.
+    """
 
     column: str
     levels: tuple[str, ...] | None = None
+    others: str | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -55,7 +61,12 @@ class Coding:
         cells = list(values)
         key = yes_no if tuple(self.levels) == YES_NO else category
         positions = {key(level): position for position, level in enumerate(self.levels)}
-        if unseen := [label(c) for c in cells if not is_missing(c) and key(c) not in positions]:
+        unseen = {label(c): None for c in cells if not is_missing(c) and key(c) not in positions}
+        if self.others is not None:
+            for word in [word for word in unseen if not is_misspelt(word, self.levels)]:
+                positions[key(word)] = positions[key(self.others)]
+                del unseen[word]
+        if unseen:
             raise DosevoxError(
                 f"Column '{self.column}' holds an unknown category: {quoted(unseen)}.",
                 fix=f"Use one of {quoted(self.levels, most=20)}.",
@@ -104,7 +115,7 @@ def coding_of(name: str, values: Iterable[Any], *, categorical: bool = False) ->
             fix="Write plain numbers and leave unknown values empty, or list the column as "
             "categorical.",
         )
-    return Coding(name, tuple(group_codes(cells)[1]))
+    return Coding(name, tuple(group_codes(cells, name)[1]))
 
 
 def code_covariates(
@@ -150,11 +161,17 @@ def _terms_of(coding: Coding, count: int | None, values: Any) -> dict[str, Array
     return dict(zip(terms, block.T, strict=True))
 
 
-def group_codes(values: Iterable[Any]) -> tuple[Array, list[str]]:
+def group_codes(values: Iterable[Any], name: str = "") -> tuple[Array, list[str]]:
     """Number the groups of a column in sorted order, with -1 for missing, and give their labels."""
     cells = [None if is_missing(cell) else label(cell) for cell in values]
     # Sorted, so that a group's label doesn't depend on the order of the rows.
     labels = {category(cell): cell for cell in sorted(set(filter(None, cells)), reverse=True)}
+    counts = Counter(category(cell) for cell in cells if cell)
+    name = getattr(values, "name", None) or name
+    raise_problems(
+        replace(problem, cause=f"In column '{name}', {problem.cause}") if name else problem
+        for problem in near_duplicates({labels[key]: count for key, count in counts.items()})
+    )
     order = sorted(labels, key=lambda key: (number(key) is None, number(key) or 0, key))
     positions = {key: position for position, key in enumerate(order)}
     codes = [-1 if cell is None else positions[category(cell)] for cell in cells]

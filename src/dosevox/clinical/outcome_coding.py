@@ -17,7 +17,7 @@ class OutcomeCoding(Options):
     competing: Codes = option((), "The values that mark a competing event, such as death.")
     missing: Codes = option((), "Codes for unknown. Empty cells and NA are always missing.")
     real_values: tuple[float, ...] = option(
-        (), "Values that look like codes for unknown, such as 9 or -1, but belong to the scale."
+        (), "True values that look like codes for unknown, such as 9 or -1, or like another unit."
     )
     continuous: bool = option(False, "The numbers are a scale, however few of them occur.")
     ordinal: bool = option(False, "The numbers are ordered grades, analysed by proportional odds.")

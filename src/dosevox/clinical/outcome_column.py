@@ -1,5 +1,6 @@
 """The ways to read an outcome's cells, and the messages where their meaning is unclear."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +15,10 @@ from dosevox.core.values import UNKNOWN_WORDS, category, label, number, quoted, 
 MOST_GRADES = 10
 _MOST_ORDINAL_GRADES = 30
 _HIGHEST_TOXICITY = 5
+_EVENT_WORDS = frozenset(
+    {"+", "pos", "positive", "present", "event", "dead", "death", "died", "deceased", "toxicity"}
+    | {"severe", "relapse", "recurrence", "progression", "failure"}
+)
 _WHERE = "(a key of the outcome in study.toml, a keyword in Python, or a command's option)"
 
 
@@ -119,12 +124,19 @@ class OutcomeColumn:
         codes = [label(code) for code in suspected_codes(self.numbers)]
         values = [word for word in self.counts if word not in codes]
         if self.numbers.size < len(self.counts):
-            fixes = [f'Name the events, as in events = ["{values[-1]}"]']
+            # The order of the alphabet says nothing, and a wrong guess would invert the outcome.
+            likely = [word for word in values if word in _EVENT_WORDS or yes_no(word)] or ["..."]
+            fixes = [f"Name the events, as in events = {json.dumps(likely, ensure_ascii=False)}"]
             fixes += ["list words for unknown under missing"] * (len(values) > 2)
             tally = self.tally()
         else:
             threshold = values[min(2, len(values) - 1)]
             fixes = [f"Set event_from = {threshold} (or another lowest event) or events = [...]"]
+            if len(values) == 2 and "0" not in values:  # Some code yes as 1, and no as 2.
+                fixes = [
+                    f"Look up which value is the event, and set events = [{values[0]}] or "
+                    f"events = [{values[1]}] (or event_from = {threshold}, if they are grades)"
+                ]
             fixes += ["set ordinal = true for ordered grades"] * (not timed)
             fixes += ["set continuous = true if it is a scale"] * (not timed)
             fixes += [f"set missing = [{', '.join(codes)}] if that means unknown"] * bool(codes)

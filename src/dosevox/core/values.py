@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,6 +21,7 @@ _MISSING = frozenset(
 UNKNOWN_WORDS = frozenset({"-", "--", "–", "—", ".", "?", "unknown", "missing", "nd", "n.d."})
 _YES = {"1", "yes", "y", "true", "ja", "oui", "si", "sí", "sì", "wahr", "waar", "vrai"}
 _NO = {"0", "no", "n", "false", "nein", "nee", "nej", "non", "falsch", "onwaar", "faux"}
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -36,11 +38,16 @@ def number(cell: Any) -> float | None:
     return float(cell) if is_number and math.isfinite(cell) else None
 
 
+def composed(text: str) -> str:
+    """Text in one Unicode form, without the invisible marks that pasting leaves behind."""
+    return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
 def label(cell: Any) -> str:
     """A cell as a person would write it: 2 for 2.0, and no stray spaces."""
     value = number(cell)
     if value is None:
-        return " ".join(str(cell).split())
+        return " ".join(composed(str(cell)).split())
     return str(int(value)) if value.is_integer() and abs(value) < 1e15 else repr(value)
 
 
@@ -80,7 +87,7 @@ def quoted(words: Iterable[Any], *, most: int = 8) -> str:
 
 def column_key(name: Any) -> str:
     """What the spellings of one header have in common."""
-    return re.sub(r"[\s_]+", "", str(name)).casefold()
+    return re.sub(r"[\s_]+", "", composed(str(name))).casefold()
 
 
 def nearest(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:

@@ -146,8 +146,8 @@ def spare_inputs(outputs: Iterable[Path], inputs: Inputs) -> None:
     for path in outputs if given else ():
         if path.is_file() and identity(path) in given:
             raise DosevoxError(
-                "This input would be overwritten. No command may replace an input, such as the "
-                "cohort's table.",
+                "The output would replace this input. Inputs, such as the cohort's table, are "
+                "never overwritten.",
                 file=path,
                 fix="Give another --out.",
             )

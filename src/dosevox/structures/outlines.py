@@ -38,6 +38,45 @@ def outlines(shares: Array) -> list[Array]:
     return loops
 
 
+def keyholed(loops: list[Array]) -> list[Array]:
+    """Join each hole to the loop around it by a channel of no width, as DICOM describes.
+
+    Some programs fill every loop, and would add a hole to the structure.
+    """
+    areas = [np.sum(x * np.roll(y, -1) - y * np.roll(x, -1)) for x, y in (loop.T for loop in loops)]
+    joined = [loop for loop, area in zip(loops, areas, strict=True) if area >= 0]
+    holes = [loop for loop, area in zip(loops, areas, strict=True) if area < 0]
+    # From right to left, so that a channel to the right meets no hole that is still loose.
+    for hole in sorted(holes, key=lambda loop: -loop[:, 0].max()):
+        hole = _from_the_right(hole)
+        x, edge, place = min((*_first_crossing(loop, hole[0]), n) for n, loop in enumerate(joined))
+        around, mouth = joined[place], np.array([x, hole[0, 1]])
+        joined[place] = np.vstack(
+            [around[: edge + 1], mouth, hole, hole[0], mouth, around[edge + 1 :]]
+        )
+    return joined
+
+
+def _from_the_right(hole: Array) -> Array:
+    """The loop from its rightmost point, which at a pixel's corner may touch another loop."""
+    onward = np.roll(hole, -1, axis=0) - hole
+    is_upright = (np.abs(onward[:, 0]) < 1e-9) & (np.abs(onward[:, 1]) > 0.5)
+    first = np.argmax(hole[:, 0] + 1e-6 * is_upright)
+    hole = np.roll(hole, -first, axis=0)
+    if not is_upright[first]:
+        return hole
+    return np.vstack([hole[0] + [0, np.sign(onward[first, 1]) / 4], hole[1:], hole[0]])
+
+
+def _first_crossing(loop: Array, start: Array) -> tuple[float, int]:
+    """Where, and on which edge, a ray to the right from inside the loop first leaves it."""
+    (x, y), (next_x, next_y) = loop.T, np.roll(loop, -1, axis=0).T
+    crosses = (y <= start[1]) & (start[1] <= next_y) & (y < next_y)
+    at = x + (next_x - x) * (start[1] - y) / np.where(crosses, next_y - y, 1)
+    at = np.where(crosses & (at >= start[0]), at, np.inf)
+    return float(at.min()), int(at.argmin())
+
+
 def _corners(loop: Array) -> Array:
     """The loop without the points that lie on a straight line."""
     before, after = loop - np.roll(loop, 1, axis=0), np.roll(loop, -1, axis=0) - loop

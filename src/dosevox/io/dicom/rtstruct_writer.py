@@ -17,7 +17,7 @@ from dosevox.io.dicom.series import Series
 from dosevox.io.dicom.writing import derived_uid, item, reference, save
 from dosevox.io.patient.folder import PatientFolder
 from dosevox.io.read_options import ReadOptions
-from dosevox.structures.outlines import outlines
+from dosevox.structures.outlines import keyholed, outlines
 from dosevox.structures.structure import Structure
 
 # A planning system files the structures by these.
@@ -92,7 +92,7 @@ def contours_on(series: Series, shape: Structure | Volume) -> Contours:
     return [
         (index, planes.plane_grid(index).to_world(np.pad(loop + first, ((0, 0), (0, 1)))))
         for index, first, shares in _sections(structure, series)
-        for loop in outlines(shares)
+        for loop in keyholed(outlines(shares))
     ]
 
 

@@ -20,6 +20,7 @@ MAX_BYTES = 500 * 2**20
 MAX_CELLS = 50_000_000
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 _SEPARATORS = "\t;,|"
+_MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _SAVE_AGAIN = "Save the table as CSV or XLSX, without a password."
 
 
@@ -83,9 +84,29 @@ def _workbook_sheets(content: bytes) -> dict[str, list[Row]]:
                     rows.append([_cell_value(cell) for cell in row])
                     if (cells := cells + len(row)) > MAX_CELLS:
                         raise ValueError(f"it has more than {MAX_CELLS:,} cells")
+                # A sheet that is read row by row does not tell its merged cells.
+                with sheet._get_source() as source:
+                    _fill_merged(rows, _MERGED.findall(source.read()))
     except Exception as error:  # A damaged workbook fails in many ways inside openpyxl.
         raise DosevoxError(f"Cannot read this workbook: {error}.", fix=_SAVE_AGAIN) from error
     return sheets
+
+
+def _fill_merged(rows: list[Row], ranges: list[bytes]) -> None:
+    """Give each covered row the value. Only a number spreads sideways: words there are a title."""
+    from openpyxl.utils import range_boundaries
+
+    headers = {n for n, row in enumerate(rows[:30], 1) if any(map(is_id_header, row))}
+    for left, top, right, bottom in (range_boundaries(text.decode()) for text in ranges):
+        if top > len(rows) or left > len(rows[top - 1]):
+            continue
+        value, covered = rows[top - 1][left - 1], rows[top - 1 : bottom]
+        if top in headers:  # Of a header in two rows, the lower one names the columns.
+            rows[top - 1][left - 1], covered = "", covered[-1:]
+        last = left if isinstance(value, str) else min(right, max(map(len, covered)))
+        for row in covered:
+            row += [""] * (last - len(row))
+            row[left - 1 : last] = [value] * (last - left + 1)
 
 
 def _cell_value(cell: Any) -> Any:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
-from dosevox.core.values import column_key, is_missing, nearest, quoted
+from dosevox.core.values import column_key, composed, is_missing, nearest, quoted
 from dosevox.io.files import atomic_path
 from dosevox.io.tables.cells import read_cells
 from dosevox.io.tables.layout import is_id_header
@@ -210,11 +210,11 @@ def id_problems(table: pd.DataFrame, column: str, *, file: str = "") -> list[Pro
         for row, patient in enumerate(ids)
         if not patient
     ]
-    counts = Counter(patient.casefold() for patient in ids if patient)
+    counts = Counter(_id_key(patient) for patient in ids if patient)
     return problems + [
         Problem(f"The id is repeated in {rows} rows.", "Keep one row per patient.", patient, file)
         for patient in dict.fromkeys(ids)
-        if (rows := counts[patient.casefold()]) > 1
+        if (rows := counts[_id_key(patient)]) > 1
     ]
 
 
@@ -230,9 +230,13 @@ def match_ids(ids: Iterable[str], names: Iterable[str]) -> dict[str, str]:
     exact = set(names)
     alike: dict[str, list[str]] = {}
     for name in exact:
-        alike.setdefault(id_text(name).casefold(), []).append(name)
-    found = {i: [i] if i in exact else alike.get(id_text(i).casefold(), []) for i in ids}
+        alike.setdefault(_id_key(name), []).append(name)
+    found = {i: [i] if i in exact else alike.get(_id_key(i), []) for i in ids}
     return {patient: matches[0] for patient, matches in found.items() if len(matches) == 1}
+
+
+def _id_key(cell: str) -> str:
+    return composed(id_text(cell)).casefold()
 
 
 def _matching_columns(table: pd.DataFrame, name: str) -> list[str]:
@@ -253,7 +257,7 @@ def _holds_ids(name: str, cells: list[Any], *, is_first: bool) -> bool:
 def _texts(cells: list[Any], *, are_ids: bool) -> list[Any]:
     if are_ids:
         return [_unescape(id_text(cell)) or np.nan for cell in cells]
-    return [np.nan if is_missing(cell) else _unescape(str(cell)) for cell in cells]
+    return [np.nan if is_missing(cell) else _unescape(composed(str(cell))) for cell in cells]
 
 
 def _escape(cell: Any) -> Any:

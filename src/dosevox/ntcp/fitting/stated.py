@@ -97,7 +97,7 @@ def fit_linear(
     table = as_table(table)
     scale = table_outcome(table, outcome, coding, continuous=True)
     about = {"categorical": categorical, "units": units, "endpoint": endpoint}
-    return _fit(Linear(), table, scale, predictors, about)
+    return _fit(Linear(), table, scale, predictors, about | {"coding": coding})
 
 
 def fit_ordinal(
@@ -130,7 +130,7 @@ def fit_ordinal(
     table = as_table(table)
     grades = table_outcome(table, outcome, coding, ordinal=True)
     about = {"categorical": categorical, "units": units, "endpoint": endpoint}
-    return _fit(Ordinal(), table, grades, predictors, about)
+    return _fit(Ordinal(), table, grades, predictors, about | {"coding": coding})
 
 
 def fit_cox(

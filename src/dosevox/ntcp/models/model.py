@@ -224,6 +224,13 @@ class RegressionModel(Record, Reported):
             fills = bool(terms) and all(term.fill is not None for term in terms)
             for row in np.flatnonzero(np.isnan(values).any(axis=1)):
                 found[row].append(f"{predictor.name} is {'imputed' if fills else 'missing'}")
+            if predictor.others:
+                for row in np.flatnonzero(
+                    predictor.pooled(table[find_column(table, predictor.name)])
+                ):
+                    found[row].append(
+                        f"{predictor.name} is unlisted, and counts as '{predictor.others}'"
+                    )
             if predictor.range:
                 for row in np.flatnonzero(
                     (values < predictor.range[0]) | (values > predictor.range[1])

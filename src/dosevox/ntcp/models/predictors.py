@@ -14,7 +14,7 @@ from dosevox.clinical.covariates import YES_NO, Coding, coding_of
 from dosevox.clinical.rows import missing_cells
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
-from dosevox.core.values import column_key, quoted
+from dosevox.core.values import category, column_key, quoted
 from dosevox.io.records import Record
 from dosevox.io.tables.files import find_column, find_columns, guess_id_column, id_text
 
@@ -27,6 +27,7 @@ _FAR_BEYOND, _FAR_BELOW = 2, 20
 _OFTEN_SHRUNK = {"%", "cGy"}
 _FEWEST_FOR_A_COHORT = 10
 _MOST_LEVELS = 20
+FEWEST_IN_A_CATEGORY, _POOLED = 3, "other"
 
 
 class Predictor(Record):
@@ -38,6 +39,9 @@ class Predictor(Record):
         The categories, with the reference first. Each other one has a term ``name[level]``.
     like_reference
         Categories that a selection dropped. They have no coefficient.
+    others
+        The level that any unlisted category counts as. Categories of one or two patients are
+        pooled there, since a model file is shared and their words may identify someone.
     binary
         The values are 0 and 1, for which no and yes may stand.
     range
@@ -49,6 +53,7 @@ class Predictor(Record):
     unit: str | None = None
     levels: tuple[str, ...] | None = None
     like_reference: tuple[str, ...] = ()
+    others: str | None = None
     binary: bool = False
     range: tuple[float, float] | None = None
 
@@ -60,6 +65,8 @@ class Predictor(Record):
             raise ValueError("the range must run from low to high")
         if self.levels is not None and len(set(self.levels)) < max(len(self.levels), 1):
             raise ValueError("the levels must be distinct")
+        if self.others is not None and self.others not in (self.levels or ()):
+            raise ValueError("others must be one of the levels")
         return self
 
     @property
@@ -82,7 +89,13 @@ class Predictor(Record):
 
     def code(self, values: pd.Series) -> Array:
         """A column per term, with NaN where the value is missing."""
-        return Coding(self.name, self.categories).apply(values)
+        return Coding(self.name, self.categories, self.others).apply(values)
+
+    def pooled(self, values: pd.Series) -> Array:
+        """Which values are of an unlisted category, and so count as ``others``."""
+        listed = set(map(category, self.levels or ()))
+        unlisted = np.array([category(cell) not in listed for cell in values], bool)
+        return unlisted & ~missing_cells(values) & (self.others is not None)
 
     def far_off(self, values: Array) -> Array:
         """Which values can hardly be of this quantity in this unit."""
@@ -149,7 +162,7 @@ def _describe(name: str, values: pd.Series, categorical: bool, unit: str | None)
                 f"{quoted(coding.levels[:3])}.",
                 fix="Leave out ids, dates and free text, or list the column as categorical.",
             )
-        return Predictor(name=name, levels=_commonest_first(coding, values))
+        return _categorical(coding, values)
     numbers = coding.apply(values).ravel()
     known = numbers[~np.isnan(numbers)]
     low, high = (known.min(), known.max()) if known.size else (0.0, 0.0)
@@ -160,12 +173,20 @@ def _describe(name: str, values: pd.Series, categorical: bool, unit: str | None)
     return Predictor(name=name, unit=unit, range=span)
 
 
-def _commonest_first(coding: Coding, values: pd.Series) -> tuple[str, ...]:
-    """A rare reference would blur every contrast. Of no and yes, it is always no."""
-    levels, others = coding.levels or (), np.nansum(coding.apply(values), axis=0)
-    first = (~missing_cells(values)).sum() - others.sum()
-    commonest = levels[0 if levels == YES_NO else np.argmax([first, *others])]
-    return commonest, *(level for level in levels if level != commonest)
+def _categorical(coding: Coding, values: pd.Series) -> Predictor:
+    """The commonest level is the reference, as a rare one would blur every contrast."""
+    name, levels, coded = coding.column, coding.levels or (), np.nansum(coding.apply(values), 0)
+    if levels == YES_NO:
+        return Predictor(name=name, levels=levels)
+    counts = dict(zip(levels, [(~missing_cells(values)).sum() - coded.sum(), *coded], strict=True))
+    rare = sum(counts.pop(level) for level in levels if counts[level] < FEWEST_IN_A_CATEGORY)
+    others = None
+    if rare and (rare >= FEWEST_IN_A_CATEGORY or len(counts) < 2):
+        others = next((level for level in counts if level.casefold() == _POOLED), _POOLED)
+        counts[others] = counts.get(others, 0) + rare
+    commonest = max(counts, key=counts.__getitem__)
+    ordered = commonest, *(level for level in counts if level != commonest)
+    return Predictor(name=name, levels=ordered, others=others or (commonest if rare else None))
 
 
 def _rounded(value: float, direction: str) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dosevox.clinical.outcome import Outcome
 from dosevox.clinical.rows import centre_labels, complete_cases
+from dosevox.clinical.stray_values import stray_problems
 from dosevox.clinical.terms import (
     Factor,
     column_forms,
@@ -20,7 +21,7 @@ from dosevox.clinical.terms import (
     require_varying_factors,
 )
 from dosevox.core.arrays import Array
-from dosevox.core.errors import DosevoxError
+from dosevox.core.errors import DosevoxError, raise_problems
 from dosevox.core.values import quoted
 from dosevox.io.tables.files import (
     find_column,
@@ -32,6 +33,8 @@ from dosevox.ntcp.models.predictors import Predictor, describe_predictors, desig
 from dosevox.ntcp.models.transforms import Transform, own_terms, transformed
 from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.tables.outcomes import endpoint_text
+
+_REAL_VALUES = "real_values = {} (--real-values in a command)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +116,8 @@ def read_cohort(
 
     A predictor that has no value at all leaves nobody out.
     """
+    # Without a coding, the columns were measured or vetted by the caller.
+    real_values = None if coding is None else coding.get("real_values", ())
     coding, time = coding or {}, find_column(table, time) if has_column(table, time) else time
     reserved = [outcome.name, time, coding.get("competing_column")]
     parsed = _parsed(table, entries, reserved, centre)
@@ -135,6 +140,16 @@ def read_cohort(
     if excluded:
         predictors = describe_predictors(table.iloc[rows], list(knots), categorical, units)
         columns = design_matrix(table.iloc[rows], predictors, extrapolate=True)
+    if real_values is not None:
+        numbers = {p.name: columns[p.name].to_numpy() for p in predictors if p.range}
+        numbers[outcome.name] = outcome.values
+        numbers |= {} if outcome.time is None else {time: outcome.time}
+        names = [ids[row] for row in rows]
+        raise_problems(
+            problem
+            for name, values in numbers.items()
+            for problem in stray_problems(name, values, names, real_values, _REAL_VALUES)
+        )
     transforms = {
         p.name: Transform(
             knots=place_knots(p.name, None if p.categories else columns[p.name].to_numpy(), count)

@@ -130,6 +130,7 @@ def _meaning(model: RegressionModel, predictor: Predictor | None) -> str:
         coding = "per {}, from {:g} to {:g}".format(predictor.unit or "unit", *predictor.range)
     elif predictor.levels:
         coding = f"against {join_words([predictor.levels[0], *predictor.like_reference])}"
+        coding += f"; rare categories count as {predictor.others}" * bool(predictor.others)
     else:
         coding = "1 against 0"
     return ", ".join(filter(None, [predictor.description, coding]))

@@ -1,7 +1,7 @@
 """The patients who take part in one outcome's analysis, with their values."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from dosevox.clinical.kinds import Kind
 from dosevox.clinical.outcome import Outcome, read_outcome
 from dosevox.clinical.outcome_coding import OutcomeCoding
 from dosevox.clinical.rows import centre_labels, complete_cases, missing_cells
+from dosevox.clinical.stray_values import stray_problems
 from dosevox.clinical.terms import term_columns
 from dosevox.clinical.unknown_codes import CUSTOMARY_CODES, suspected_codes
 from dosevox.core.arrays import Array
@@ -212,7 +213,9 @@ def _read(settings: OutcomeSettings, study: Study, table: pd.DataFrame) -> Outco
     if time:
         _refuse_codes(table[time[0]], study)
         keywords |= {"time": table[time[0]], "time_name": time[0]}
-    return read_outcome(table[column], name=column, **keywords)
+    outcome = read_outcome(table[column], name=column, **keywords)
+    _refuse_strays(column, outcome.values, table.index, keywords["real_values"])
+    return outcome
 
 
 def _real_values(column: str, study: Study) -> tuple[float, ...]:
@@ -234,6 +237,12 @@ def _refuse_codes(cells: "pd.Series[float]", study: Study) -> None:
             fix=f'Under [cohort], set missing = {{"{name}" = [{codes}]}} if it is, or '
             f'real_values = {{"{name}" = [{codes}]}} if it is a true value.',
         )
+    _refuse_strays(name, to_numbers(cells, name=name), cells.index, _real_values(name, study))
+
+
+def _refuse_strays(name: str, numbers: Array, ids: pd.Index, real: Collection[float]) -> None:
+    setting = f'real_values = {{"{name}" = {{}}}} under [cohort]'
+    raise_problems(stray_problems(name, numbers, list(ids), real, setting))
 
 
 def guess_centre_column(table: pd.DataFrame) -> str | None:

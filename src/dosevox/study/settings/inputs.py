@@ -65,7 +65,7 @@ class CohortSettings(Section):
     missing: dict[str, Codes] = Field(default_factory=dict)
     """By column, the codes that mean unknown."""
     real_values: dict[str, Numbers] = Field(default_factory=dict)
-    """By column, true values that look like codes for unknown."""
+    """By column, true values that look like codes for unknown, or like another unit."""
     centre_column: str | None = None
     """Adds validation within and across centres."""
     side_column: str | None = None
