@@ -65,6 +65,14 @@ def write_page(
     return target
 
 
+def page_files(folder: Path, page: str, figures: str) -> list[str]:
+    """If we wrote this page: its name and those of its figures, as paths below the folder."""
+    text = (folder / page).read_text("utf-8", "replace") if (folder / page).is_file() else ""
+    stems = re.findall(r'<span class="file">(\w+)\.png', text)
+    names = [f"{figures}/{stem}.{suffix}" for stem in stems for suffix in ("png", "svg")]
+    return [page, *names] if "dosevox" in text else []
+
+
 def fragment(blocks: Sequence[Block]) -> str:
     """Text and tables as bare HTML, for a notebook."""
     return _templates().get_template("blocks.html").render(blocks=blocks)

@@ -1,6 +1,5 @@
 """The folder of files that each kind of result is saved as."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,9 +25,9 @@ from dosevox.ntcp.survival.analysis import SurvivalAnalysis
 from dosevox.ntcp.survival.summary import RISK_GROUP_LABELS
 from dosevox.ntcp.tables.horizon import outcome_by_horizon
 from dosevox.report.models.pages import write_report
+from dosevox.report.page import page_files
 
 _COX_TABLES = ("univariable", "multivariable", "proportional_hazards")
-_FIGURE = re.compile(r'<span class="file">(\w+)\.png')
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class _Layout:
         return FolderOutput(f"model {self.command}", self._earlier, (self.files[0], self.report))
 
     def _earlier(self, folder: Path) -> Iterator[str]:
-        first, report = folder / self.files[0], folder / self.report
+        first = folder / self.files[0]
         content: Any = json_object(first)
         if first.suffix == ".csv":
             with suppress(DosevoxError):
@@ -56,11 +55,7 @@ class _Layout:
         yield from (name for name in self.files if name != "model.json" or self._has_model(folder))
         if first.suffix == ".csv":
             yield from (f"models/{file_name(name)}.json" for name in _developed(content))
-        page = report.read_text("utf-8", "replace") if report.is_file() else ""
-        if "dosevox" in page:
-            yield self.report
-            for stem in _FIGURE.findall(page):
-                yield from (f"{self.figures}/{stem}.{suffix}" for suffix in ("png", "svg"))
+        yield from page_files(folder, self.report, self.figures)
 
     def _has_model(self, folder: Path) -> bool:
         """Curves alone make no model, so one that lies beside them is someone else's."""

@@ -12,6 +12,7 @@ from dosevox.geometry.volume import Volume
 from dosevox.registration.prepare.scans import body_mask
 from dosevox.structures.names import is_body
 from dosevox.study.anatomy.alignment import OutsideField
+from dosevox.study.anatomy.faceless import faceless
 from dosevox.study.anatomy.frame import Frame, grown, placed
 from dosevox.study.anatomy.mean_ct import mean_cts
 from dosevox.study.anatomy.registering import RegisteredCohort, register_cohort
@@ -28,6 +29,7 @@ class CommonAnatomy:
     voxels: dict[str, int]
     field: Array
     region: Array
+    outlines: tuple[str, ...]
 
     @property
     def grid(self) -> Grid:
@@ -46,8 +48,8 @@ def common_anatomy(
     # The mean CT's outline stands for the body, since the template's own shows one patient's face.
     for name, structure in template.patient.structures.items():
         structures[name] = inside = structure.mask(grid)
-        if is_body(name):
-            structures[name] = inside = body_mask(cts["ct"]) & inside.any(axis=(0, 1))
+        if name in run.review.outlines:
+            structures[name] = inside = faceless(inside, cts["ct"], is_whole=is_body(name))
         elif (whole := grown(grid, structure.bounds_mm)).shape != grid.shape:
             inside = structure.mask(whole)
         voxels[name] = int(np.count_nonzero(inside))
@@ -61,4 +63,4 @@ def common_anatomy(
             "The analysis region holds no voxel.",
             fix="Name larger structures as the region under [analysis], or lower spacing_mm.",
         )
-    return CommonAnatomy(registered, cts, structures, voxels, field, region)
+    return CommonAnatomy(registered, cts, structures, voxels, field, region, run.review.outlines)

@@ -12,7 +12,7 @@ from dosevox.registration.average import AVERAGE_ROUNDS, average_patient, averag
 from dosevox.registration.options import RegistrationOptions
 from dosevox.registration.prepare.anatomy import none_contoured
 from dosevox.registration.prepare.survey import rank_templates, survey
-from dosevox.structures.names import find_structure, is_body, is_organ
+from dosevox.structures.names import find_structure, is_organ
 from dosevox.study.anatomy.frame import Frame
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.subjects import Subject
@@ -93,8 +93,12 @@ def patient_frame(run: Run, subject: Subject, options: RegistrationOptions) -> F
             file=subject.source.folder,
             fix="Contour them, list their spellings under [structures], or take another template.",
         )
-    named = {*_required(run), *(n for n in run.study.named_structures if not is_body(n))}
-    names = tuple(sorted(n for n in _structures(run, subject) if n in named or is_organ(n)))
+    own = subject.facts["structures"] or {}
+    present, required = _structures(run, subject), _required(run)
+    odd = {name for name in own if is_organ(name) and own[name]["is_outline"]}
+    wanted = {*run.study.named_structures, *filter(is_organ, present)}
+    wanted -= {*run.review.outlines, *odd}
+    names = tuple(sorted(name for name in present if name in required or name in wanted))
     return Frame(
         partial(subject.source.anatomy, names),
         options,

@@ -22,6 +22,7 @@ from dosevox.study.cohort.source import PatientSource
 from dosevox.study.execution.cache import Cache, file_digests
 from dosevox.study.execution.workers import Workers
 from dosevox.study.export.doses import export_doses
+from dosevox.study.export.marks import EXPORTED, mark_images
 from dosevox.study.folder import ResultsFolder
 from dosevox.study.prediction.placement import Placement, Registered, Unfolded
 from dosevox.study.run import INDEX
@@ -49,7 +50,7 @@ def export_regions(
     results
         The results folder, with its cache. The patients' folders must be where they were.
     out
-        A new or empty folder. It gets one folder per patient.
+        A new or empty folder, or an earlier export to replace. It gets one folder per patient.
     format
         ``"nifti"``: a mask per region, on the CT's grid. ``"rtstruct"``: one structure set that
         refers to the patient's DICOM CT. ``"field"``: the deformation itself, as an ITK field.
@@ -74,11 +75,32 @@ def export_regions(
     """
     if format not in get_args(Format):
         raise DosevoxError(f"There is no format '{format}'.", fix=_one_of(get_args(Format)))
-    folder, result, target = ResultsFolder(Path(results)), load_results(results), Path(out)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise DosevoxError("This already exists.", file=target, fix="Give a new or empty folder.")
-    if format == "dose":
-        return export_doses(results, target, patients, n_jobs)
+    problems: list[Problem] = []
+    result = load_results(results)
+    with EXPORTED.replacing(out) as staging:
+        if format == "dose":
+            written = export_doses(results, staging, patients, n_jobs)
+        else:
+            written, problems = _carry(result, staging, format, regions, patients, outcome, n_jobs)
+        if not written:
+            raise_problems(problems)
+        mark_images(staging)
+    raise_problems(problems)
+    return [Path(out, file.relative_to(staging)) for file in written]
+
+
+def _carry(
+    result: StudyResult,
+    target: Path,
+    format: Format,
+    regions: Sequence[str],
+    patients: Sequence[str],
+    outcome: str | None,
+    n_jobs: int | None,
+) -> tuple[list[Path], list[Problem]]:
+    """The files of the patients whom the regions reach, and the problems of the others."""
+    results = result.folder or Path()
+    folder = ResultsFolder(results)
     surface = result.summary.get("surface")
     if surface and format == "field":
         raise DosevoxError("A study of a wall has no fields.", fix="Export nifti or rtstruct.")
@@ -117,8 +139,7 @@ def export_regions(
     for files, faults in Workers(n_jobs).map(exporter, jobs, "Exporting", task_bytes=2**31):
         written += files
         problems += faults
-    raise_problems(problems)
-    return written
+    return written, problems
 
 
 def _sources(study: Study) -> Mapping[str, PatientSource]:

@@ -5,8 +5,9 @@ It is built up from what is known to be safe. Whatever is not listed here stays 
 
 import json
 import re
-import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from itertools import permutations
 from os import PathLike
 from pathlib import Path
@@ -16,14 +17,25 @@ import pandas as pd
 
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
-from dosevox.io.files import PARTIAL_PREFIX
+from dosevox.io.outputs import FolderOutput, json_object
 from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE, TWINS, WHOLE_REGION
+from dosevox.ntcp.external.site_file import MIN_CELL
 from dosevox.ntcp.survival.groups import coarsened
+from dosevox.report.page import page_files
 from dosevox.report.study.document import write_report
 from dosevox.report.study.words.terms import named_structures, structure_title
 from dosevox.results.maps import MAPS, plain_name
-from dosevox.results.study_result import StudyResult, load_results, outcome_folder
+from dosevox.results.study_result import (
+    REPORT_FILE,
+    SUMMARY_FILE,
+    StudyResult,
+    load_results,
+    outcome_folder,
+    result_files,
+)
 from dosevox.structures.names import is_body, meaning_key
+from dosevox.study.export.blurring import blurred, rare_categories, renamed
+from dosevox.study.export.outlines import faceless_anatomy, outline_names
 from dosevox.study.prediction.voxel_section import PACKED
 
 _REGIONS = {
@@ -78,7 +90,9 @@ _SOURCE = (
     "p direction slope_per_gy volume_cc credible_cc places touches_edge centre_mm local_probability"
 )
 _SOURCE_BY_STRUCTURE = ("structures", "region_overlaps", "credible_overlaps", "within")
+_MAPS_BY_GROUP = {"mean_dose_event", "mean_dose_no_event", "dose_difference"}
 _FEWEST_PATIENTS = 3
+_GROUPS_WITHHELD = f"Doses by outcome are withheld here, as a group has under {MIN_CELL} patients."
 _NOTES_WITHHELD = "The full results hold remarks that are withheld here, as they may name patients."
 
 
@@ -90,7 +104,7 @@ def export_shareable(results: str | PathLike[str], out: str | PathLike[str]) -> 
     results
         The results folder of a finished study.
     out
-        A new or empty folder. It takes the study's further outcomes too.
+        A new or empty folder, or an earlier copy to replace. It takes the further outcomes too.
 
     Returns
     -------
@@ -102,41 +116,43 @@ def export_shareable(results: str | PathLike[str], out: str | PathLike[str]) -> 
     >>> dv.export_shareable("demo/results", "to_share")
     """
     result, target = load_results(results), Path(out)
-    try:
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise DosevoxError(
-                "This already exists, and what it holds would be shared with the results.",
-                file=target,
-                fix="Give a new or empty folder.",
-            )
-        parent = target.resolve().parent
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=parent) as scratch:
-            copy = Path(scratch) / "copy"
-            folders = {outcome_folder(copy, name): each for name, each in result.outcomes.items()}
-            for folder, each in {copy: result, **folders}.items():
-                shared = shareable_result(each)
-                shared.save(folder)
-                write_report(shared, folder)
-            target.mkdir(exist_ok=True)
-            for part in copy.iterdir():
-                part.rename(target / part.name)
-    except OSError as error:
-        raise DosevoxError(
-            f"Cannot write this folder: {error.strerror or error}.",
-            file=target,
-            fix="Free some disk space or choose a writable place, then run again.",
-        ) from error
+    with _COPY.replacing(target, [Path(results, SUMMARY_FILE)]) as copy:
+        folders = {outcome_folder(copy, name): each for name, each in result.outcomes.items()}
+        for folder, each in {copy: result, **folders}.items():
+            shared = shareable_result(each)
+            shared.write_files(folder)
+            write_report(shared, folder)
     return target
+
+
+def _earlier_copy(folder: Path) -> Iterator[str]:
+    summary = json_object(folder / SUMMARY_FILE)
+    if summary.get("shareable"):
+        for own in (folder, *(outcome_folder(folder, name) for name in summary["other_outcomes"])):
+            names = [*result_files(own), *page_files(own, REPORT_FILE, "figures")]
+            yield from ((own / name).relative_to(folder).as_posix() for name in names)
+
+
+# Whatever else lay in the folder would be shared with the results.
+_COPY = FolderOutput("export --shareable", _earlier_copy, others="none")
 
 
 def shareable_result(result: StudyResult) -> StudyResult:
     """The parts of one outcome's results that describe the cohort, and no single patient."""
-    structures = _common_structures(result)
+    patients, events = result.summary["patients"]["analysed"], result.summary["outcome"]["events"]
+    if patients < MIN_CELL:
+        raise DosevoxError(
+            f"With {patients} patients, the cohort's means would give away each one's values.",
+            fix=f"Share a study of {MIN_CELL} patients or more.",
+        )
+    # Beside the mean of all, that of the larger group gives away the smaller one's.
+    is_split = events is None or min(events, patients - events) >= MIN_CELL
+    allowed = _MAPS if is_split else _MAPS - _MAPS_BY_GROUP
+    structures = _common_structures(result) - outline_names(result)
     titles = {structure_title(name, result.summary) for name in structures}
     shared = StudyResult(
         _summary(result.summary, structures),
-        maps=_only(result.maps, [name for name in result.maps if plain_name(name) in _MAPS]),
+        maps=_only(result.maps, [name for name in result.maps if plain_name(name) in allowed]),
         regions=_only(result.regions, [n for n in result.regions if plain_name(n) in _REGIONS]),
         # The CT behind maps made elsewhere may be one patient's.
         template=_only(result.template, "ct ct_before" if result.summary["registration"] else ""),
@@ -152,7 +168,41 @@ def shareable_result(result: StudyResult) -> StudyResult:
     )
     if not result.summary.get("shareable"):
         _refuse_ids(shared, result)
-    return shared
+    return _blurred(shared if is_split else _without_groups(shared))
+
+
+def _without_groups(result: StudyResult) -> StudyResult:
+    summary: Any = deepcopy(result.summary)
+    for region in summary["regions"].values():
+        region["mean_dose_gy"] = _only(region["mean_dose_gy"], "all")
+    for model in summary["models"].values():
+        model.get("details", {}).pop("baseline", None)
+    summary["notes"].append(_GROUPS_WITHHELD)
+    tables = {
+        name: table[table["group"] == "all"] if "group" in table else table
+        for name, table in result.tables.items()
+    }
+    return replace(result, summary=summary, tables=tables)
+
+
+def _blurred(result: StudyResult) -> StudyResult:
+    rare = sorted({level for model in result.models.values() for level in rare_categories(model)})
+    names = {level: f"withheld category {number}" for number, level in enumerate(rare, 1)}
+
+    def blur(content: Any, parts: str | Collection[str]) -> Any:
+        return content | renamed(blurred(_only(content, parts)), names)
+
+    tables = dict(result.tables)
+    if "group_dvhs" in tables:  # A quartile may be one patient's own value.
+        tables["group_dvhs"] = tables["group_dvhs"].round({"lower": 0, "upper": 0})
+    return replace(
+        result,
+        summary=blur(result.summary, "outcome regions models"),
+        tables=tables,
+        models={
+            name: blur(model, model.keys() - {"voxel"}) for name, model in result.models.items()
+        },
+    )
 
 
 def _only(parts: Mapping[str, Any], allowed: str | Collection[str]) -> dict[str, Any]:
@@ -243,6 +293,8 @@ def _model(model: dict[str, Any]) -> dict[str, Any]:
         name: [alias for alias in aliases if meaning_key(alias) == meaning_key(name)]
         for name, aliases in voxel["reading"]["structures"].items()
     }
+    if model.get("format_version") == 1:
+        voxel = voxel | {"anatomy": faceless_anatomy(voxel["anatomy"])}
     return model | {"voxel": voxel | {"reading": voxel["reading"] | {"structures": spellings}}}
 
 

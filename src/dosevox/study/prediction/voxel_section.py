@@ -14,7 +14,6 @@ from dosevox.geometry.volume import Volume
 from dosevox.inference.sources.draws import CarriedSources, SourceDraws
 from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE
 from dosevox.registration.options import RegistrationOptions
-from dosevox.structures.names import is_body
 from dosevox.structures.structure import Structure
 from dosevox.structures.walls.wall import Wall
 from dosevox.study.anatomy.common import CommonAnatomy
@@ -64,7 +63,7 @@ def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> Voxel
     # Model files get shared, and a name that only the template has may be that patient's own.
     structures = {
         name: Structure.from_mask(Volume(anatomy.structures[name], anatomy.grid), name=name)
-        if is_body(name)
+        if name in anatomy.outlines
         else structure
         for name, structure in frame.template().patient.structures.items()
         if name in frame.options.structures or name in gate.usual_dice
@@ -90,7 +89,7 @@ def _section(study: Study, fwhm_mm: float, mean: Mapping[str, Any], **rest: Any)
         excluded_structures=study.analysis.exclude_structures,
         reading=rules,
         regions="",
-        anatomy=_encode(mean),
+        anatomy=encode_arrays(mean),
         **rest,
     )
 
@@ -106,21 +105,21 @@ def model_section(
     own: dict[str, Any] = {"predictors": dict(predictors)}
     if sources and SOURCES in used:
         masks |= {SOURCES: sources.region, SOURCES_CREDIBLE: sources.credible_set}
-        own["format_version"], own["draws"] = 2, _encode(sources.draws.to_arrays())
-        own["weights"] = _encode({SOURCES: weightings[SOURCES]})
-    own["regions"] = _encode({name: np.packbits(mask) for name, mask in masks.items()})
+        own["format_version"], own["draws"] = 2, encode_arrays(sources.draws.to_arrays())
+        own["weights"] = encode_arrays({SOURCES: weightings[SOURCES]})
+    own["regions"] = encode_arrays({name: np.packbits(mask) for name, mask in masks.items()})
     return shared.model_copy(update=own).model_dump(
         mode="json", exclude={*PACKED} - {*own, "anatomy"}
     )
 
 
-def _encode(arrays: Mapping[str, Any]) -> str:
+def encode_arrays(arrays: Mapping[str, Any]) -> str:
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def _decode(text: str) -> dict[str, Array]:
+def decode_arrays(text: str) -> dict[str, Array]:
     with np.load(io.BytesIO(base64.b64decode(text, validate=True)), allow_pickle=False) as archive:
         if sum(member.file_size for member in archive.zip.infolist()) > _MOST_BYTES:
             raise ValueError("its images are over 2 GB")
@@ -131,16 +130,18 @@ def read_images(section: VoxelSection) -> SectionImages:
     """Damage raises what NumPy, zipfile or zlib make of it."""
     average: Patient | Wall
     if surface := section.reading.get("surface"):
-        average = Wall.from_arrays(_decode(section.anatomy), surface["method"])
+        average = Wall.from_arrays(decode_arrays(section.anatomy), surface["method"])
         shape = average.grid.shape
     else:
-        average = unpack_anatomy(_decode(section.anatomy), "the model's anatomy")
+        average = unpack_anatomy(decode_arrays(section.anatomy), "the model's anatomy")
         assert average.ct is not None
         shape = average.ct.grid.shape
-    regions = {name: unpack_mask(bits, shape) for name, bits in _decode(section.regions).items()}
+    regions = {
+        name: unpack_mask(bits, shape) for name, bits in decode_arrays(section.regions).items()
+    }
     if section.weights is None or section.draws is None:
         return SectionImages(average, regions, None)
-    draws = SourceDraws.from_arrays(_decode(section.draws))
+    draws = SourceDraws.from_arrays(decode_arrays(section.draws))
     sources = CarriedSources(regions[SOURCES], regions.pop(SOURCES_CREDIBLE), draws)
-    regions[SOURCES] = _decode(section.weights)[SOURCES].reshape(shape)
+    regions[SOURCES] = decode_arrays(section.weights)[SOURCES].reshape(shape)
     return SectionImages(average, regions, sources)

@@ -19,7 +19,7 @@ from dosevox.structures.names import (
     without_side,
 )
 from dosevox.study.cohort.outcomes import guess_centre_column
-from dosevox.study.review.cohort_structures import Census
+from dosevox.study.review.cohort_structures import Census, outlines_in
 from dosevox.study.review.dose_doubts import FEWEST_TO_COMPARE
 
 if TYPE_CHECKING:
@@ -93,7 +93,8 @@ def _outliers(values: Mapping[str, float], ratio: float) -> Iterator[tuple[str, 
 
 
 def _odd_volumes(census: Census) -> Iterator[Problem]:
-    for name in filter(is_organ, census):
+    outlines = outlines_in(census)
+    for name in (name for name in census if is_organ(name) and name not in outlines):
         volumes = {patient: own["volume_cc"] for patient, own in census[name].items()}
         ratio = _OPEN_ENDED_RATIO if is_open_ended(name) else _VOLUME_RATIO
         for patient, volume, median in _outliers(volumes, ratio):
@@ -120,7 +121,7 @@ def _uncovered(census: Census) -> Iterator[Problem]:
     for name, owners in census.items():
         for patient, own in owners.items():
             share = own["covered_share"]
-            if share is not None and share < FULL_COVERAGE and not is_body(name):
+            if share is not None and share < FULL_COVERAGE and not own["is_outline"]:
                 shares[patient].append(f"{int(100 * share)}% of '{name}'")
     for patient, parts in shares.items():
         yield Problem(

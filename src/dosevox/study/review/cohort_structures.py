@@ -35,6 +35,15 @@ def take_census(facts: Mapping[str, "Facts"], named: Iterable[str]) -> Census:
     return census
 
 
+def outlines_in(census: Census) -> tuple[str, ...]:
+    """The structures that follow the skin, in more than an odd patient."""
+    return tuple(
+        name
+        for name, owners in census.items()
+        if owners and 4 * sum(own["is_outline"] for own in owners.values()) > len(owners)
+    )
+
+
 def shared_notes(notes: Mapping[str, Iterable[str]]) -> list[str]:
     """Each distinct note once, with the patients whom it concerns."""
     owners = defaultdict(list)

@@ -17,6 +17,7 @@ from dosevox.dose.placement import Fit, Placement
 from dosevox.geometry.volume import Volume
 from dosevox.io.patient.inventory import Inventory, inventory_of
 from dosevox.structures.names import is_body, is_organ
+from dosevox.structures.skin import Skin
 from dosevox.structures.structure import Structure
 from dosevox.structures.targets import target_rank
 from dosevox.study.cohort.source import PatientSource, no_ct, no_dose
@@ -34,7 +35,8 @@ class StructureFacts(TypedDict):
     centre_mm: list[float]  # After mirroring.
     heights_mm: list[float]  # Its lowest and highest z.
     covered_share: float | None  # Measured for organs and for the structures that the study names.
-    fit: Fit | None  # None without a dose, and for the body.
+    fit: Fit | None  # None without a dose, and for an outline.
+    is_outline: bool  # It is the body, or follows the skin.
 
 
 class Facts(TypedDict):
@@ -96,7 +98,8 @@ def patient_facts(
                 placement = Placement(sum_doses(on_this_ct), ct)
         doses = [course.dose for course in courses if course.ct is None]
         named, refused = _named(source, opened.structures())
-        structures = {n: _measure(n, s, doses, placement, source) for n, s in named.items()}
+        skin = Skin(ct) if ct and named else None
+        structures = {n: _measure(n, s, doses, placement, source, skin) for n, s in named.items()}
         if (unfolder := source.unfolder) and named.keys() >= {*unfolder.names}:
             wall = unfolder.wall(Patient(source.id, structures=named))
             if placement and len(doses) == len(courses):
@@ -175,17 +178,21 @@ def _measure(
     doses: list[Volume],
     placement: Placement | None,
     source: PatientSource,
+    skin: Skin | None,
 ) -> StructureFacts:
     blocks = structure.blocks(_STRIP_MM)
     centre = blocks.centroid_mm * [-1 if source.mirrored else 1, 1, 1]
-    matters = is_organ(name) or name in source.naming.named
+    is_outline = is_body(name) or bool(skin and skin.is_followed_by(structure))
+    is_aimed_at = target_rank(name) is not None or not is_outline
+    matters = (is_organ(name) and not is_outline) or name in source.naming.named
     shares = [_covered_share(structure, dose) for dose in doses if matters]
     return StructureFacts(
         volume_cc=structure.volume_cc,
         centre_mm=centre.tolist(),
         heights_mm=structure.bounds_mm[:, 2].tolist(),
         covered_share=min(shares, default=None),
-        fit=placement.fit(blocks) if placement and len(blocks) and not is_body(name) else None,
+        fit=placement.fit(blocks) if placement and len(blocks) and is_aimed_at else None,
+        is_outline=is_outline,
     )
 
 

@@ -14,7 +14,7 @@ from dosevox.structures.names import has_unlike_twin, is_body, is_organ
 from dosevox.study.cohort.cohort import Cohort
 from dosevox.study.cohort.design import try_tests
 from dosevox.study.review.blunders import table_blunders
-from dosevox.study.review.cohort_structures import shared_notes, take_census
+from dosevox.study.review.cohort_structures import outlines_in, shared_notes, take_census
 from dosevox.study.review.missing_structures import StructureNeeds
 from dosevox.study.review.patients import judge_patients
 from dosevox.study.review.schedules import unchosen_quantity
@@ -43,6 +43,8 @@ class Review:
         All structures that anyone has, under one name each, and which is the body outline.
     volumes_cc
         By patient and then by structure.
+    outlines
+        The body, and whatever else follows the skin. These are no organs, and are never shared.
     """
 
     problems: tuple[Problem, ...]
@@ -52,6 +54,7 @@ class Review:
     structures: tuple[str, ...]
     body: str | None
     volumes_cc: Mapping[str, Mapping[str, float]]
+    outlines: tuple[str, ...] = ()
 
     def raise_problems(self) -> None:
         raise_problems(self.problems)
@@ -86,12 +89,15 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
     problems = list(cohort.problems)
     problems += [Problem(**problem) for own in facts.values() for problem in own["problems"]]
     needs = StructureNeeds(cohort, facts, census)
-    guides = study.registration.structures or ()
+    outlines, listed = outlines_in(census), study.registration.structures or ()
+    # Whoever lists the body by that name means it. dosevox init lists names without reading images.
+    guides = tuple(name for name in listed if is_body(name) or name not in outlines) or listed
     if study.analysis.surface:
         guides = ()
     elif not guides and needs.readable:
         # A patient without any organ is named below, and takes none from the others.
         owned = [[*volumes[patient], *needs.unclear(patient)] for patient in needs.readable]
+        owned = [[name for name in names if name not in outlines] for names in owned]
         with gathering(problems):
             guides = default_structures(names for names in owned if any(map(is_organ, names)))
     needs.check(guides)
@@ -101,6 +107,18 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
     problems += verdict.problems
 
     warnings = [*cohort.warnings, *_left_out(cohort)]
+    warnings += [
+        Problem(
+            f"'{name}' follows the skin, so it does not guide.", "Remove it from [registration]."
+        )
+        for name in listed
+        if guides and name not in guides
+    ]
+    warnings += [
+        Problem(f"'{name}' follows the skin, so the region is its like in the cohort's mean CT.")
+        for name in study.analysis.region or ()
+        if name in outlines and not is_body(name)
+    ]
     warnings += [warning for warning in needs.warnings if warning not in problems]
     warnings += [*verdict.warnings, *table_blunders(cohort, facts)]
     notes = {p: [*own, *needs.notes.get(p, ())] for p, own in verdict.notes.items()}
@@ -110,8 +128,13 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
         {patient: remarks for patient, remarks in notes.items() if remarks},
         tuple(guides),
         present,
-        max(filter(is_body, present), key=lambda name: len(census[name]), default=None),
+        max(
+            outlines,
+            key=lambda name: (is_body(name), sum(own.get(name, 0) for own in volumes.values())),
+            default=None,
+        ),
         volumes,
+        outlines,
     )
 
 

@@ -32,6 +32,7 @@ _CLUSTER_COLUMNS = {
     "z_mm": "z (mm)",
     "structures": "Structures",
 }
+_ALL = {"all": "All patients"}  # Where a shareable copy withholds the groups.
 
 
 def region_blocks(result: StudyResult) -> list[Block]:
@@ -78,7 +79,8 @@ def _dose_table(summary: Summary) -> Table:
 def _dvh_chart(result: StudyResult, region: str) -> Chart:
     def draw(ax: "Axes") -> None:
         curves = result.tables["group_dvhs"]
-        for group, label in terms.groups(result.summary).items():
+        groups = terms.groups(result.summary)
+        for group, label in (groups if set(groups) <= set(curves["group"]) else _ALL).items():
             curve = curves[(curves["region"] == region) & (curves["group"] == group)]
             colour = _GROUP_COLOURS[group]
             ax.fill_between(

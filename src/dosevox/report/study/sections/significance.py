@@ -34,6 +34,8 @@ def map_blocks(scene: Scene) -> list[Block]:
         else "mean dose, the difference between patients above and below the median outcome, and "
         + kind.effect_title.lower()
     )
+    if "dose_difference" not in scene.result.maps:
+        above = f"mean dose, the test statistic, and {kind.effect_title.lower()}"
     blocks: list[Block] = [
         Panels(
             "dose_and_significance",
@@ -134,6 +136,8 @@ def _draw_overview(scene: Scene, layout: SliceRows, figure: "Figure") -> None:
     doses = ["mean_dose_event", "mean_dose_no_event", "dose_difference"]
     if not terms.kind(summary).has_events:
         doses = ["mean_dose", "dose_difference", summary["analysis"]["effect_map"]]
+    elif "dose_difference" not in scene.result.maps:  # Withheld, for a small group.
+        doses = ["mean_dose", "t", summary["analysis"]["effect_map"]]
     names = [*doses, "p_max_t", "p_tfce", "p_uncorrected"]
     for letter, name, ax in zip("abcdef", names, layout.axes(figure), strict=True):
         layer = map_layer(scene.result, name)
