@@ -116,7 +116,12 @@ def _goes_with_dose(sizes: Array, sample: DoseSample) -> bool:
 
 
 def _spread_of_outcome(design: Design, sample: DoseSample) -> dict[str, Any]:
-    # Dose's own effect is fitted first, or it would pass for unequal spread.
+    """It must show both before and after dose's own effect is fitted.
+
+    Before, that effect would pass for unequal spread. After, so would a skewed outcome.
+    """
+    if not _goes_with_dose(abs(design.residuals), sample):
+        return {}
     beyond = _residuals(design.plus(sample.best_fitting(design.residuals)[:, None]))
     return {"unequal_spread": _goes_with_dose(abs(beyond), sample)}
 
