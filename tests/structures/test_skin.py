@@ -15,7 +15,7 @@ LUNGS = (DEPTH > 15) & (abs(X) > 35)
     ("mask", "is_outline"),
     [
         (BODY, True),
-        (DEPTH > 9, True),
+        (DEPTH > 5, True),
         (BODY & (Z > 70), True),
         (BODY & (Y < -30), True),
         (BODY & (X > 0), True),
