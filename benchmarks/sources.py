@@ -8,10 +8,12 @@ import argparse
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import sources_cases as cases
 from measure import print_table
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import rankdata
+from voxel_models import true_slope
 
 from dosevox.inference.design import build_design
 from dosevox.inference.options import InferenceOptions
@@ -19,8 +21,10 @@ from dosevox.inference.prepared import prepare
 from dosevox.inference.sources.candidates import prepare_candidates
 from dosevox.inference.sources.result import describe_sources
 from dosevox.inference.sources.search import FULL, QUICK, SourceSearch
+from dosevox.ntcp.development.develop import develop_on_folds
+from dosevox.ntcp.resampling.folds import repeated_folds
 
-EFFORT = FULL._replace(permutations=QUICK.permutations - 11)  # 239 make 0.05 a possible p.
+EFFORT = FULL._replace(permutations=239)  # Enough to decide at 0.05, and quicker.
 
 
 class Bench:
@@ -32,10 +36,10 @@ class Bench:
             prepared, data.grid, data.structures if structures else {}
         )
 
-    def locate(self, rows=None, effort=EFFORT, **given):
-        rows = np.arange(self.patients) if rows is None else rows
+    def locate(self, **given):
+        rows = np.arange(self.patients)
         search = SourceSearch(
-            self.candidates, build_design(**given), rows, InferenceOptions(), 0, effort
+            self.candidates, build_design(**given), rows, InferenceOptions(), 0, EFFORT
         )
         return describe_sources(self.candidates, search.run(), 0.95)
 
@@ -101,21 +105,35 @@ def null(bench, rng, confounded=False):
     return {"found": bool(found.sources)}
 
 
-def new_patients(bench, rng):
-    """Nine tenths of the patients find the weights. The others' expected outcomes judge them."""
+def new_patients(bench, rng, effect=2.0):
+    """Nine tenths of the patients find the source and fit its model, as a study does. The known
+    risks of the others judge it."""
     dose = bench.plant(rng)[2]
-    outcome, risk = cases.binary(2 * dose, rng)["outcome"], expit(2 * dose - 0.5)
-    folds, predictor = rng.permutation(bench.patients) % 10, np.zeros(bench.patients)
-    centred = bench.data.filled - bench.data.filled.mean(axis=0)
+    outcome, risk = cases.binary(effect * dose, rng)["outcome"], expit(effect * dose - 0.5)
+    folds, predictor = rng.permutation(bench.patients) % 10, np.full(bench.patients, np.nan)
     for fold in range(10):
-        rows = np.flatnonzero(folds != fold)
-        weights = bench.locate(rows, QUICK, outcome=outcome[rows]).weights[bench.data.mask]
-        predictor[folds == fold] = centred[folds == fold] @ weights
-    return {
-        "AUC": _expected_auc(predictor, risk),
+        rows, held_out = np.flatnonzero(folds != fold), folds == fold
+        design = build_design(outcome[rows])
+        found = SourceSearch(bench.candidates, design, rows, InferenceOptions(), 0, QUICK).run()
+        if found:
+            own = sum(source.posterior.slope * source.posterior.dose for source in found)
+            searched = [{"dose": own[rows]}] * 2
+            model = develop_on_folds(
+                pd.DataFrame(searched[0]),
+                design.outcome,
+                folds=repeated_folds(design.outcome, 2, 1, 0),
+                fold_features=searched,
+                selection="none",
+            ).model
+            predictor[held_out] = logit(model.predict(pd.DataFrame({"dose": own[held_out]})))
+    modelled = ~np.isnan(predictor)
+    scores = {
+        "AUC": _expected_auc(np.where(modelled, predictor, logit(outcome.mean())), risk),
         "true AUC": _expected_auc(dose, risk),
-        "median slope": 2 * np.mean(dose * predictor) / max(np.mean(predictor**2), 1e-9),
     }
+    if modelled.mean() > 0.5:
+        scores["median calibration slope"] = true_slope(predictor[modelled], risk[modelled])
+    return scores
 
 
 def _expected_auc(predictor, risk):
@@ -132,6 +150,7 @@ ROWS = {
     "null": null,
     "confounded": partial(null, confounded=True),
     "new-patients": new_patients,
+    "new-patients-weak": partial(new_patients, effect=1.0),
     "cox": partial(one_source, effect=1.0, outcome=cases.survival),
     "ordinal": partial(one_source, outcome=cases.ordinal),
     "weak": partial(one_source, effect=1.0),
@@ -159,7 +178,9 @@ def main():
     parser.add_argument("doses")
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
     parser.add_argument("--cohorts", type=int, default=300)
-    parser.add_argument("--seed", type=int, default=2, help="The constants were chosen on seed 1.")
+    parser.add_argument(
+        "--seed", type=int, default=2, help="The constants were chosen on seeds 1 and 3."
+    )
     parser.add_argument("--no-structures", action="store_true")
     given = parser.parse_args()
     real = Bench(cases.head_neck(given.doses), not given.no_structures)

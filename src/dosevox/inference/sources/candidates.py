@@ -8,6 +8,7 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
+from dosevox.core.parallel import thread_map
 from dosevox.geometry.grid import Grid
 from dosevox.inference.neighbourhood import Neighbourhood
 from dosevox.inference.prepared import Prepared
@@ -63,7 +64,10 @@ class Candidates:
 
 
 def prepare_candidates(
-    prepared: Prepared, grid: Grid, structures: Mapping[str, Any] | None = None
+    prepared: Prepared,
+    grid: Grid,
+    structures: Mapping[str, Any] | None = None,
+    n_jobs: int | None = 1,
 ) -> Candidates:
     """Gather the tested voxels' doses. The rows of ``prepared`` become the patients."""
     tested = prepared.tested
@@ -79,7 +83,7 @@ def prepare_candidates(
         )
     members = _members(structures or {}, tested)
     cells = gather_cells(tested, grid, prepared.neighbourhood)
-    table, whole = _cell_table(prepared, cells, list(members.values()))
+    table, whole = _cell_table(prepared, cells, list(members.values()), n_jobs)
     values = table[cells.slots[:: len(cells) // 2000 + 1]]
     spread = float(np.quantile(_means(values)[0].std(axis=1), 0.75))
     cells.accumulate(table)
@@ -132,7 +136,9 @@ def _members(structures: Mapping[str, Any], tested: Array) -> dict[str, Array]:
     return members
 
 
-def _cell_table(prepared: Prepared, cells: Cells, members: list[Array]) -> tuple[Array, Array]:
+def _cell_table(
+    prepared: Prepared, cells: Cells, members: list[Array], n_jobs: int | None
+) -> tuple[Array, Array]:
     """The table before it is accumulated, and the structures' doses."""
     matrix, columns, sizes = prepared.matrix, prepared.columns, cells.voxel_sizes
     patients, means = len(matrix.rows), matrix.mean[columns]
@@ -141,7 +147,8 @@ def _cell_table(prepared: Prepared, cells: Cells, members: list[Array]) -> tuple
     whole = np.empty((len(members), patients), np.float32)
     parts = [_StructureCells(cells, numbers, columns, means) for numbers in members]
     neighbours = cells.neighbours() if prepared.partial.any() else None
-    for first in range(0, patients, _PATIENTS_AT_ONCE):
+
+    def fill(first: int) -> None:
         rows = matrix.rows[first : first + _PATIENTS_AT_ONCE]
         block = np.empty((len(rows), len(cells)), np.float32)
         for place, row in enumerate(rows):
@@ -154,6 +161,8 @@ def _cell_table(prepared: Prepared, cells: Cells, members: list[Array]) -> tuple
             whole[:, first + place] = [part.mean(dose, block[place]) for part in parts]
         block *= cells.sizes.astype(np.float32)
         table[cells.slots, first : first + len(rows)] = block.T
+
+    list(thread_map(fill, range(0, patients, _PATIENTS_AT_ONCE), n_jobs=n_jobs))
     return table, whole
 
 

@@ -14,6 +14,7 @@ from dosevox.inference.sources.kernels import Lines, mark_ellipsoids, sum_ellips
 
 # Planned dose is smooth over a few millimetres, so finer cells would cost time and tell no more.
 MOST_CELLS = 40_000
+_FELT = 1e-3  # Below this share of the greatest value, steps between cells do not matter.
 _NARROWEST = 1e-3  # Of a cell at a pole, as a share of the usual width.
 
 
@@ -129,7 +130,7 @@ class Cells:
         stepped = values[self.of_voxel]
         if (self.factors == 1).all():
             return stepped
-        felt = np.flatnonzero(stepped > 1e-5 * values.max())
+        felt = np.flatnonzero(stepped > _FELT * values.max())
         factors = self.factors[:, None]
         points = (self.voxels[:, felt] - (factors - 1) / 2) / factors
         total, weight = (

@@ -113,9 +113,11 @@ def locate_sources(
         neighbourhood=Neighbourhood(periodic=periodic, poles=poles, sizes=cell_sizes),
         n_jobs=n_jobs,
     )
-    candidates = prepare_candidates(prepared, grid, structures)
+    candidates = prepare_candidates(prepared, grid, structures, n_jobs)
     effort = FULL._replace(permutations=permutations)
-    search = SourceSearch(candidates, design, np.arange(design.patients), options, seed, effort)
+    search = SourceSearch(
+        candidates, design, np.arange(design.patients), options, seed, effort, n_jobs
+    )
     return describe_sources(candidates, search.run(), level)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dosevox.core.arrays import Array
+from dosevox.core.parallel import thread_map
 from dosevox.inference.design import Design
 from dosevox.inference.sources.candidates import Candidates
 from dosevox.inference.sources.cells import Ellipsoids
@@ -21,7 +22,7 @@ _SHARPEST = 500.0
 # effect per Gy, and so gets less of the prior.
 _FAINT = 0.2
 _FIRST_ROUND = 0.3  # The share of the draws that are guided by the balls alone.
-_DRAWS_AT_ONCE = 2000
+_DRAWS_AT_ONCE = 1400
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,7 @@ def sample_posterior(
     signs: tuple[float, ...],
     draws: int,
     rng: np.random.Generator,
+    n_jobs: int | None = 1,
 ) -> Posterior:
     """Weigh every structure, and ellipsoids drawn where the evidence so far points."""
     cells, count = candidates.cells, len(candidates.structures)
@@ -65,20 +67,24 @@ def sample_posterior(
     strongest = max(judge.exactly(screen[[rough.argmax()]]).log_factor[0], 0)
     power = 1 / (1 + strongest / _SHARPEST)
 
+    def weigh(ellipsoids: Ellipsoids) -> tuple[Array, Array, Evidence]:
+        dose, size = candidates.doses(ellipsoids)
+        return dose, size, judge.exactly(dose[:, rows])
+
     prior = cells.sizes / cells.sizes.sum()
     guide = np.exp(0.7 * power * (rough - rough.max()))[candidates.nearest].mean(axis=0)
     offered = np.zeros(len(cells))  # How many draws each cell could expect in all rounds.
     centres, shapes = np.empty((2, 0), np.intp)
     for wanted in (round(draws * _FIRST_ROUND), draws - round(draws * _FIRST_ROUND)):
         chance = 0.97 * (prior * guide) / (prior * guide).sum() + 0.03 * prior
-        new = Ellipsoids(systematic_draws(chance, wanted, rng), np.empty(0))
+        drawn = systematic_draws(chance, wanted, rng)
         picked = rng.integers(len(candidates.forms), size=wanted)
-        new = new._replace(forms=candidates.forms[picked])
-        for first in range(0, wanted, _DRAWS_AT_ONCE):
-            dose, size = candidates.doses(new.take(slice(first, first + _DRAWS_AT_ONCE)))
+        new, firsts = Ellipsoids(drawn, candidates.forms[picked]), range(0, wanted, _DRAWS_AT_ONCE)
+        batches = [new.take(slice(first, first + _DRAWS_AT_ONCE)) for first in firsts]
+        for dose, size, found in thread_map(weigh, batches, n_jobs=n_jobs if batches[1:] else 1):
             doses.append(dose)
             sizes.append(size)
-            weighed.append(judge.exactly(dose[:, rows]))
+            weighed.append(found)
         offered += wanted * chance
         centres, shapes = np.append(centres, new.centres), np.append(shapes, picked)
         evidence = Evidence(*map(np.concatenate, zip(*weighed, strict=True)))

@@ -53,10 +53,11 @@ class SourceSearch:
     options: InferenceOptions
     seed: int = 0
     effort: Effort = FULL
+    n_jobs: int | None = 1
 
     def run(self) -> list[Located]:
         """The sources, strongest first."""
-        # One thread: the products are small, and their rounding must not depend on the machine.
+        # One thread of BLAS: its rounding must not depend on the number of cores.
         with threadpool_limits(1):
             p, t = self.test([])
             if p > self.options.alpha:
@@ -105,7 +106,7 @@ class SourceSearch:
     def _fit(self, given: list[Array], draws: int) -> Posterior:
         rng = np.random.default_rng([self.seed, len(given)])
         design, signs = self.adjusted(given), self.options.signs
-        return sample_posterior(self.candidates, design, self.rows, signs, draws, rng)
+        return sample_posterior(self.candidates, design, self.rows, signs, draws, rng, self.n_jobs)
 
     def _with_another(self, found: list[Located]) -> list[Located]:
         """One more source and all fitted again, or nothing unless each is needed."""
@@ -115,6 +116,8 @@ class SourceSearch:
         if before - self._deviance(doses) < least_gain / 3:  # Fitting would not make up the rest.
             return []
         self._refit(doses, _INTERIM_DRAWS)
+        if before - self._deviance(doses) < least_gain / 2:
+            return []
         self._refit(doses, _INTERIM_DRAWS)
         if before - self._deviance(doses) < least_gain:
             return []

@@ -36,7 +36,7 @@ class CohortSources:
         def build() -> Candidates:
             grid, bits = self.search.matrix.grid, self.structure_bits
             structures = {name: unpack_mask(bits[name], grid.shape) for name in bits}
-            return prepare_candidates(self.search.prepared(n_jobs), grid, structures)
+            return prepare_candidates(self.search.prepared(n_jobs), grid, structures, n_jobs)
 
         return prepared_candidates.get(self.key, build)
 
@@ -70,4 +70,4 @@ class CohortSources:
         effort = effort._replace(permutations=min(enough, settings.permutations))
         rows = np.array([row[id] for id in some.patients.ids])
         candidates = self.candidates(n_jobs)
-        return SourceSearch(candidates, design, rows, some.options, settings.seed, effort)
+        return SourceSearch(candidates, design, rows, some.options, settings.seed, effort, n_jobs)
