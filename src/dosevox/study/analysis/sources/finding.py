@@ -55,7 +55,9 @@ class SourceFinding:
     @property
     def carried(self) -> CarriedSources | None:
         """What a model file holds of them, beside the weights."""
-        return self.draws and CarriedSources(self.region.mask, self.credible_set, self.draws)
+        if self.draws is None:
+            return None
+        return CarriedSources(self.region.mask, self.credible_set, self.draws)
 
     @property
     def maps(self) -> dict[str, Array]:

@@ -15,7 +15,7 @@ def structure_table(job: Job, finding: SourceFinding, modelling: Modelling) -> p
     """The most probable first. A structure that was not tested has no figures."""
     cohort, competing, tested = job.doses, finding.contenders, finding.found.tested
     judged = {name: _judged(name, finding, modelling) for name in competing.masks}
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, parts in competing.parts.items():
         inside = sum(np.count_nonzero(cohort.structures[part] & tested) for part in parts)
         whole = sum(cohort.structure_voxels[part] for part in parts)
@@ -28,7 +28,8 @@ def structure_table(job: Job, finding: SourceFinding, modelling: Modelling) -> p
                 "same_as": "" if stand_in == name else stand_in,
             }
         )
-    table = pd.DataFrame(rows, columns=list(max(rows, key=len)))
+    columns = ["structure", *next(iter(judged.values())), "tested_share", "same_as"]
+    table = pd.DataFrame(rows, columns=columns)
     return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
 
 
