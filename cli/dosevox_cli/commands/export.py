@@ -48,7 +48,7 @@ def export(
             )
         from dosevox.study.export.shareable import export_shareable
 
-        export_shareable(results, out)
+        export_shareable(results, out, n_jobs=jobs)
         typer.echo(f"Wrote a copy without patient data to {out}")
         return
     from dosevox.study.export.regions import export_regions

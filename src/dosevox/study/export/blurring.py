@@ -1,15 +1,54 @@
 """Blur the figures of a summary or a model that are single patients' own values."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dosevox.ntcp.external.site_file import MIN_CELL
 from dosevox.ntcp.models.predictors import FEWEST_IN_A_CATEGORY
+from dosevox.results.study_result import StudyResult
 
 _RANGE_STEPS, _TIME_STEPS = 10, 500
+_GROUPS_WITHHELD = f"Doses by outcome are withheld here, as a group has under {MIN_CELL} patients."
+
+
+def without_groups(result: StudyResult) -> StudyResult:
+    """The results without the doses of those with the event, and of those without it."""
+    summary: Any = deepcopy(result.summary)
+    for region in summary["regions"].values():
+        region["mean_dose_gy"] = {g: gy for g, gy in region["mean_dose_gy"].items() if g == "all"}
+    for model in summary["models"].values():
+        model.get("details", {}).pop("baseline", None)
+    summary["notes"].append(_GROUPS_WITHHELD)
+    tables = {
+        name: table[table["group"] == "all"] if "group" in table else table
+        for name, table in result.tables.items()
+    }
+    return replace(result, summary=summary, tables=tables)
+
+
+def blurred_result(result: StudyResult) -> StudyResult:
+    rare = sorted({level for model in result.models.values() for level in rare_categories(model)})
+    names = {level: f"withheld category {number}" for number, level in enumerate(rare, 1)}
+
+    def blur(content: Any, parts: Collection[str]) -> Any:
+        return content | _renamed(blurred({part: content[part] for part in parts}), names)
+
+    tables = dict(result.tables)
+    if "group_dvhs" in tables:  # A quartile may be one patient's own value.
+        tables["group_dvhs"] = tables["group_dvhs"].round({"lower": 0, "upper": 0})
+    return replace(
+        result,
+        summary=blur(result.summary, ["outcome", "regions", "models"]),
+        tables=tables,
+        models={
+            name: blur(model, model.keys() - {"voxel"}) for name, model in result.models.items()
+        },
+    )
 
 
 def blurred(value: Any, key: str = "") -> Any:
@@ -123,12 +162,12 @@ def _count(term: Mapping[str, Any] | None, patients: int) -> float:
     return (patients - math.sqrt(max(patients**2 - 4 * product, 0))) / 2
 
 
-def renamed(value: Any, names: Mapping[str, str]) -> Any:
+def _renamed(value: Any, names: Mapping[str, str]) -> Any:
     """JSON values with other names for some categories, alone and in the names of terms."""
     if isinstance(value, Mapping):
-        return {renamed(key, names): renamed(item, names) for key, item in value.items()}
+        return {_renamed(key, names): _renamed(item, names) for key, item in value.items()}
     if isinstance(value, list):
-        return [renamed(item, names) for item in value]
+        return [_renamed(item, names) for item in value]
     if isinstance(value, str):
         for old, new in names.items():
             value = new if value == old else value.replace(f"[{old}]", f"[{new}]")

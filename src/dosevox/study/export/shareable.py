@@ -3,11 +3,7 @@
 It is built up from what is known to be safe. Whatever is not listed here stays behind.
 """
 
-import json
-import re
 from collections.abc import Collection, Iterator, Mapping
-from copy import deepcopy
-from dataclasses import replace
 from itertools import permutations
 from os import PathLike
 from pathlib import Path
@@ -34,9 +30,10 @@ from dosevox.results.study_result import (
     result_files,
 )
 from dosevox.structures.names import is_body, meaning_key
-from dosevox.study.export.blurring import blurred, rare_categories, renamed
+from dosevox.study.execution.workers import for_each_patient
+from dosevox.study.export.blurring import blurred_result, without_groups
+from dosevox.study.export.ids import refuse_ids
 from dosevox.study.export.outlines import faceless_anatomy, outline_names
-from dosevox.study.prediction.voxel_section import PACKED
 
 _REGIONS = {
     *METHODS,
@@ -92,11 +89,12 @@ _SOURCE = (
 _SOURCE_BY_STRUCTURE = ("structures", "region_overlaps", "credible_overlaps", "within")
 _MAPS_BY_GROUP = {"mean_dose_event", "mean_dose_no_event", "dose_difference"}
 _FEWEST_PATIENTS = 3
-_GROUPS_WITHHELD = f"Doses by outcome are withheld here, as a group has under {MIN_CELL} patients."
 _NOTES_WITHHELD = "The full results hold remarks that are withheld here, as they may name patients."
 
 
-def export_shareable(results: str | PathLike[str], out: str | PathLike[str]) -> Path:
+def export_shareable(
+    results: str | PathLike[str], out: str | PathLike[str], *, n_jobs: int | None = None
+) -> Path:
     """Write a study's report, maps and models without ids, paths, dates, UIDs or patient rows.
 
     Parameters
@@ -105,6 +103,8 @@ def export_shareable(results: str | PathLike[str], out: str | PathLike[str]) -> 
         The results folder of a finished study.
     out
         A new or empty folder, or an earlier copy to replace. It takes the further outcomes too.
+    n_jobs
+        The cores over which to spread the outcomes; by default all.
 
     Returns
     -------
@@ -115,14 +115,24 @@ def export_shareable(results: str | PathLike[str], out: str | PathLike[str]) -> 
     --------
     >>> dv.export_shareable("demo/results", "to_share")
     """
-    result, target = load_results(results), Path(out)
-    with _COPY.replacing(target, [Path(results, SUMMARY_FILE)]) as copy:
-        folders = {outcome_folder(copy, name): each for name, each in result.outcomes.items()}
-        for folder, each in {copy: result, **folders}.items():
-            shared = shareable_result(each)
-            shared.write_files(folder)
-            write_report(shared, folder)
+    source, target = Path(results).absolute(), Path(out)
+    others = load_results(results).summary["other_outcomes"]
+    with _COPY.replacing(target, [source / SUMMARY_FILE]) as staging:
+        copy = staging.absolute()
+        pairs = {
+            name: (outcome_folder(source, name), outcome_folder(copy, name)) for name in others
+        }
+        # Drawing takes most of the time, and threads cannot share it.
+        pairs = {"": (source, copy), **pairs}
+        for_each_patient(_share, pairs, "Copying outcomes", n_jobs=n_jobs, thread_safe=False)
     return target
+
+
+def _share(folders: tuple[Path, Path]) -> None:
+    source, copy = folders
+    shared = shareable_result(load_results(source))
+    shared.write_files(copy)
+    write_report(shared, copy)
 
 
 def _earlier_copy(folder: Path) -> Iterator[str]:
@@ -167,42 +177,8 @@ def shareable_result(result: StudyResult) -> StudyResult:
         },
     )
     if not result.summary.get("shareable"):
-        _refuse_ids(shared, result)
-    return _blurred(shared if is_split else _without_groups(shared))
-
-
-def _without_groups(result: StudyResult) -> StudyResult:
-    summary: Any = deepcopy(result.summary)
-    for region in summary["regions"].values():
-        region["mean_dose_gy"] = _only(region["mean_dose_gy"], "all")
-    for model in summary["models"].values():
-        model.get("details", {}).pop("baseline", None)
-    summary["notes"].append(_GROUPS_WITHHELD)
-    tables = {
-        name: table[table["group"] == "all"] if "group" in table else table
-        for name, table in result.tables.items()
-    }
-    return replace(result, summary=summary, tables=tables)
-
-
-def _blurred(result: StudyResult) -> StudyResult:
-    rare = sorted({level for model in result.models.values() for level in rare_categories(model)})
-    names = {level: f"withheld category {number}" for number, level in enumerate(rare, 1)}
-
-    def blur(content: Any, parts: str | Collection[str]) -> Any:
-        return content | renamed(blurred(_only(content, parts)), names)
-
-    tables = dict(result.tables)
-    if "group_dvhs" in tables:  # A quartile may be one patient's own value.
-        tables["group_dvhs"] = tables["group_dvhs"].round({"lower": 0, "upper": 0})
-    return replace(
-        result,
-        summary=blur(result.summary, "outcome regions models"),
-        tables=tables,
-        models={
-            name: blur(model, model.keys() - {"voxel"}) for name, model in result.models.items()
-        },
-    )
+        refuse_ids(shared, result)
+    return blurred_result(shared if is_split else without_groups(shared))
 
 
 def _only(parts: Mapping[str, Any], allowed: str | Collection[str]) -> dict[str, Any]:
@@ -296,33 +272,3 @@ def _model(model: dict[str, Any]) -> dict[str, Any]:
     if model.get("format_version") == 1:
         voxel = voxel | {"anatomy": faceless_anatomy(voxel["anatomy"])}
     return model | {"voxel": voxel | {"reading": voxel["reading"] | {"structures": spellings}}}
-
-
-def _refuse_ids(shared: StudyResult, original: StudyResult) -> None:
-    """Names of columns, categories and structures are kept, so make sure that none holds an id."""
-    ids = set(original.summary["patients"]["excluded"])
-    for name in ("registration", "region_doses"):
-        ids.update(original.tables.get(name, {}).get("patient_id", ()))
-    # Short ids, such as 7 or V20, are also parts of innocent names.
-    telling = [re.escape(id) for id in ids if len(id) >= (6 if id.isdigit() else 4)]
-    if not telling:
-        return
-    pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(telling)})(?![^\W_])", re.IGNORECASE)
-    content = [shared.summary, shared.models, list(shared.structures)]
-    for text in sorted(_texts(content)):
-        if found := pattern.search(text):
-            raise DosevoxError(
-                f"The name {json.dumps(text, ensure_ascii=False)} holds this patient's id.",
-                patient=found[0],
-                fix="Rename that column, category or structure, and run the study again.",
-            )
-
-
-def _texts(value: Any) -> set[str]:
-    """All keys and strings in JSON values, apart from a model's packed images."""
-    if isinstance(value, Mapping):
-        packed = PACKED if "anatomy" in value else ()
-        return _texts([[key, item] for key, item in value.items() if key not in packed])
-    if isinstance(value, list | tuple):
-        return {text for item in value for text in _texts(item)}
-    return {value} if isinstance(value, str) else set()

@@ -78,7 +78,9 @@ def _registration(summary: Summary, cite: Citations) -> Iterator[str]:
     if not (registration := summary["registration"]):
         yield "The dose maps were brought into one anatomy with other software, and used as given."
         return
-    margin_mm = summary["settings"]["registration"].get("margin_mm", RegistrationOptions.margin_mm)
+    margin_mm = (
+        summary["settings"].get("registration", {}).get("margin_mm", RegistrationOptions.margin_mm)
+    )
     yield f"The template was {terms.template(registration)}."
     yield (
         f"The field was the union of {terms.structure_titles(registration['structures'], summary)}"
