@@ -10,6 +10,7 @@ from dosevox.core.cached import cached
 from dosevox.registration.deformation import Deformation
 from dosevox.registration.prepare.anatomy import Anatomy, Organ, read_organ, structures_of
 from dosevox.registration.prepare.contrast import correlation, local_contrast
+from dosevox.registration.prepare.levels import widened
 from dosevox.registration.prepare.template import Template
 from dosevox.registration.quality.organ_pairs import OrganPair, organ_pairs
 
@@ -61,6 +62,9 @@ class Comparison:
 
     def similarity_near(self, organ: Organ) -> float:
         """`similarity` in the box around one of the template's organs."""
+        return self.similarity_in(widened(organ.bounds_mm, _AROUND_ORGAN_MM))
+
+    def similarity_in(self, bounds_mm: Array) -> float:
         level = self.template.texture
-        box = level.grid.box_around(organ.bounds_mm, _AROUND_ORGAN_MM)
+        box = level.grid.box_around(bounds_mm)
         return correlation(level.contrast[box], self.texture[box]) if box else 0.0

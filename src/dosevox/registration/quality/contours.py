@@ -15,7 +15,7 @@ MISPLACED_MM = 17.5
 
 # A second look costs a registration, so it is kept for organs that are this far off after the
 # affine, or around which the CTs agree less than this: outright, or as a share of the whole.
-_SUSPECT_MM, _SUSPECT_SIMILARITY, _SUSPECT_SHARE = 11.0, 0.42, 0.86
+_SUSPECT_MM, _SUSPECT_SIMILARITY, _SUSPECT_SHARE = 9.0, 0.42, 0.86
 # A guide that leaves less than this share of the CTs' agreement has dragged them apart.
 _DRAGGED_SHARE = 0.6
 _NOISE = 0.03

@@ -81,7 +81,9 @@ class Gate:
         """The first start whose registration passes, or else the least bad."""
         badness = {}
         for start in STARTS:
-            if not self.failures(scores := scores_from(start)):
+            scores = scores_from(start)
+            # The test for a mirror image is the same from every start.
+            if not self.failures(scores) or _FLIPS["x"][0] in flips(scores):
                 return start
             badness[start] = self.badness(scores)
         return min(badness, key=badness.__getitem__)

@@ -12,10 +12,10 @@ from dosevox.registration.kernels import mapping
 from dosevox.registration.prepare.image_pairs import shared_organs
 from dosevox.registration.quality.comparison import Comparison
 from dosevox.registration.quality.contours import offset_mm
+from dosevox.registration.quality.handedness import mirror_gain
 from dosevox.registration.quality.organ_pairs import STEPS
 from dosevox.registration.quality.plausibility import (
     field_scores,
-    mirror_gain,
     orientation_scores,
 )
 
@@ -55,7 +55,7 @@ def score_registration(found: Comparison, *, mirrored: bool | None = False) -> d
         "scanned_share": found.scanned_share,
         **field_scores(template, deformation),
         **orientation_scores(template, trusted, deformation.matrix),
-        "flip_gain_x": 0 if mirrored is None else mirror_gain(template, trusted, mirrored=mirrored),
+        "flip_gain_x": 0.0 if mirrored is None else mirror_gain(found, mirrored=mirrored),
     }
 
 
