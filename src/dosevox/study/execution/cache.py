@@ -2,7 +2,9 @@
 
 import functools
 import hashlib
+import io
 import json
+import threading
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,6 +23,8 @@ from dosevox.io.walk import walk_files
 
 _NUMERICAL_LIBRARIES = ("numba", "numpy", "scipy", "SimpleITK", "pydicom", "nibabel", "pandas")
 _VALUES = "values.json"
+# NumPy parses a header with ast, which fails at random in Python 3.11 if threads do so at once.
+_PARSING = threading.Lock()
 
 
 def file_digest(path: Path) -> str:
@@ -80,6 +84,11 @@ def _describe(value: Array | np.generic) -> list[Any]:
     return [array.dtype.str, array.shape, xxhash.xxh3_128_hexdigest(array.tobytes())]
 
 
+def _array(content: bytes) -> Array:
+    with _PARSING:
+        return np.lib.format.read_array(io.BytesIO(content))
+
+
 @dataclass(frozen=True)
 class Entry:
     """What one stage gave: JSON values, and arrays by name."""
@@ -111,11 +120,9 @@ class Cache:
     def load(self, stage: str, key: str) -> Entry | None:
         try:
             with zipfile.ZipFile(self._path(stage, key)) as archive:
-                if archive.testzip() is not None:
-                    return None
                 stored = json.loads(archive.read(_VALUES))
                 arrays = {
-                    name: np.lib.format.read_array(archive.open(f"{number}.npy"))
+                    name: _array(archive.read(f"{number}.npy"))
                     for number, name in enumerate(stored["arrays"])
                 }
         except Exception:  # Damage takes many forms, and all mean the same: do the work again.
