@@ -96,7 +96,7 @@ def _summary(
         guide=options.guide,
         spacing_mm=options.spacing_mm,
         template=registered.frame.summary,
-        mirrored=study.cohort.mirror_to if study.cohort.side_column else None,
+        mirrored=study.cohort.ipsilateral,
         fwhm_mm=fwhm_mm,
         fwhm_source=fwhm_source,
         folded_share_max=max(

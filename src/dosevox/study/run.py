@@ -6,12 +6,19 @@ from pathlib import Path
 
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import worker_count
+from dosevox.io.segmentations.label_names import NAME_FILES
 from dosevox.results.study_result import StudyResult, load_results
 from dosevox.study.cohort.cohort import Cohort, load_cohort
 from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
 from dosevox.study.cohort.subjects import Snapshot, read_subjects, take_snapshots
 from dosevox.study.doses.registered import store_doses, stored_doses
-from dosevox.study.execution.cache import Entry, content_key, file_digest, folder_digests
+from dosevox.study.execution.cache import (
+    Entry,
+    content_key,
+    file_digest,
+    file_digests,
+    folder_digests,
+)
 from dosevox.study.execution.workers import Workers
 from dosevox.study.folder import ResultsFolder, claim
 from dosevox.study.settings.study import Study
@@ -131,6 +138,14 @@ def _workers(
     return connect(scheduler, scratch=folder.scratch)
 
 
+def _with_names(structures: Path) -> dict[str, str]:
+    """The digests of a folder of structures, or of one file and of any that may name its labels."""
+    if structures.is_dir():
+        return folder_digests(structures)
+    lists = [file for file in structures.parent.glob("*") if file.suffix.lower() in NAME_FILES]
+    return file_digests(filter(Path.is_file, [structures, *sorted(lists)]), structures.parent)
+
+
 def _run_key(cohort: Cohort, snapshots: dict[Path, Snapshot]) -> str:
     study = cohort.study
     return content_key(
@@ -138,5 +153,6 @@ def _run_key(cohort: Cohort, snapshots: dict[Path, Snapshot]) -> str:
         file_digest(study.cohort.table),
         [(str(folder), snapshot.digests) for folder, snapshot in snapshots.items()],
         study.registration.fields and folder_digests(study.registration.fields),
+        study.analysis.substructures and _with_names(study.analysis.substructures),
         [str(problem) for problem in (*cohort.problems, *cohort.warnings)],
     )

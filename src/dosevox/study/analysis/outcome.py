@@ -29,7 +29,7 @@ from dosevox.study.analysis.regions import (
 from dosevox.study.analysis.search import Search
 from dosevox.study.analysis.sources.finding import find_sources, source_table
 from dosevox.study.analysis.sources.search import CohortSources
-from dosevox.study.analysis.sources.structure_table import structure_table
+from dosevox.study.analysis.sources.structure_table import structure_doses, structure_table
 
 # Leaving each centre out costs a search per centre.
 _MOST_CENTRES = 30
@@ -74,6 +74,7 @@ def analyse(job: Job, search: Search, test: PermutationTest, covered: Array) -> 
         for name, region in regions.items()
     }
     tables = {"clusters": clusters, "null_maxima": test.null_table()}
+    tables["structure_doses"] = structure_doses(job, patients.ids)
     tables |= region_tables(patients, means, doses, axis)
     modelling = _modelling(job, search, covered, sources.cohort if sources else None)
     if sources:

@@ -16,6 +16,7 @@ from dosevox.study.anatomy.faceless import faceless
 from dosevox.study.anatomy.frame import Frame, grown, placed
 from dosevox.study.anatomy.mean_ct import mean_cts
 from dosevox.study.anatomy.registering import RegisteredCohort, register_cohort
+from dosevox.study.anatomy.substructures import substructures
 from dosevox.study.context import Run
 
 
@@ -46,7 +47,8 @@ def common_anatomy(
     cts = mean_cts(run, registered)
     structures, voxels = {}, {}
     # The mean CT's outline stands for the body, since the template's own shows one patient's face.
-    for name, structure in template.patient.structures.items():
+    drawn = {**template.patient.structures, **substructures(run, frame, cts["ct"])}
+    for name, structure in drawn.items():
         structures[name] = inside = structure.mask(grid)
         if name in run.review.outlines:
             structures[name] = inside = faceless(inside, cts["ct"], is_whole=is_body(name))

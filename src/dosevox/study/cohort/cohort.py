@@ -25,9 +25,10 @@ from dosevox.io.tables.files import (
 from dosevox.study.cohort.folders import missing_folders, patient_folders
 from dosevox.study.cohort.naming import Naming
 from dosevox.study.cohort.outcomes import OutcomeRows, outcome_rows
-from dosevox.study.cohort.sides import read_sides
+from dosevox.study.cohort.sides import read_sides, side_of_structure
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.cohort.unfolder import Unfolder
+from dosevox.study.execution.workers import Workers
 from dosevox.study.settings.file import read_study
 from dosevox.study.settings.inputs import (
     MAX_FRACTIONS,
@@ -97,12 +98,15 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
     own = join.by_id(study.patients, "[patients]")
 
     found: list[Problem] = []
-    sides = centres = None
+    centres = None
+    sides: dict[str, str] = {patient: each.side for patient, each in own.items() if each.side}
     if settings.side_column and outcomes:
         with gathering(found):
             column = find_column(table, settings.side_column)
-            cells = table[column].drop(list(excluded)).to_dict()
-            sides, ruled_out, undecided = read_sides(cells, column, settings.side_rules)
+            cells = table[column].drop([*excluded, *sides])
+            cells = cells.dropna() if settings.side_from else cells
+            stated, ruled_out, undecided = read_sides(cells.to_dict(), column, settings.side_rules)
+            sides |= stated
             excluded |= ruled_out
             found += undecided
     rows = table.drop(list(excluded))
@@ -124,16 +128,23 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
     sources = {}
     for patient, folder in join.folders_of(list(rows.index)).items():
         answers = own.get(patient, usual)
-        side = (sides or {}).get(patient, settings.mirror_to)
         sources[patient] = PatientSource(
             patient,
             folder,
-            replace(shared, chosen=answers.structures, swapped=side != settings.mirror_to),
+            replace(shared, chosen=answers.structures),
             read_options(study.dose, answers, study.labels),
             study.dose,
             answers.fractions or fractions.get(patient) or study.dose.fractions,
             Unfolder.of(study),
         )
+    mirror_to = settings.ipsilateral if outcomes else None
+    if mirror_to and settings.side_from:
+        unknown = [source for patient, source in sources.items() if patient not in sides]
+        sides |= _measured_sides(unknown, settings.side_from, problems)
+    if mirror_to:
+        sources = {
+            p: each.on_side(sides.get(p, mirror_to), mirror_to) for p, each in sources.items()
+        }
     return Cohort(
         study,
         table,
@@ -142,10 +153,24 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
         kept,
         read,
         centres,
-        sides,
+        sides if mirror_to else None,
         tuple(dict.fromkeys(problems)),
         tuple(join.unlisted()),
     )
+
+
+def _measured_sides(
+    sources: list[PatientSource], structure: str, problems: list[Problem]
+) -> dict[str, str]:
+    def measure(source: PatientSource) -> tuple[str | None, list[Problem]]:
+        faults: list[Problem] = []
+        with gathering(faults):
+            return side_of_structure(source, structure), []
+        return None, faults
+
+    found = list(Workers().map(measure, sources, "Finding the sides", task_bytes=2**29))
+    problems += [fault for _, faults in found for fault in faults]
+    return {source.id: side for source, (side, _) in zip(sources, found, strict=True) if side}
 
 
 class _Join:

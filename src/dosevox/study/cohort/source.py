@@ -13,7 +13,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.io.read_options import ReadOptions
 from dosevox.study.cohort.naming import Naming
-from dosevox.study.cohort.sides import read_side
+from dosevox.study.cohort.sides import read_side, side_of_structure
 from dosevox.study.cohort.unfolder import Unfolder
 from dosevox.study.settings.inputs import (
     DerivedStructure,
@@ -49,6 +49,10 @@ class PatientSource:
     @property
     def mirrored(self) -> bool:
         return self.naming.swapped
+
+    def on_side(self, side: str, ipsilateral: str) -> "PatientSource":
+        """The same patient, mirrored if that brings their side to the maps' ipsilateral one."""
+        return replace(self, naming=replace(self.naming, swapped=side != ipsilateral))
 
     def open(self) -> "PatientFolder":
         """The folder, which reads each part once. Pass it as ``opened`` to share that."""
@@ -180,7 +184,8 @@ def reading_rules(study: Study) -> dict[str, Any]:
         **study.model_dump(mode="json", include={"structures", "derived", "labels"}),
         "named": list(study.named_structures),
         "dose": study.dose.model_dump(mode="json", include={"quantity", "alpha_beta_gy"}),
-        "mirror_to": study.cohort.mirror_to if study.cohort.side_column else None,
+        "mirror_to": study.cohort.ipsilateral,
+        "side_from": study.cohort.side_from,
     }
 
 
@@ -196,13 +201,6 @@ def patient_source(
 
     ``options`` takes the keys of ``[patients.<id>]``.
     """
-    true_side = read_side(side)
-    if rules["mirror_to"] and true_side is None:
-        raise DosevoxError(
-            f"The model was made on mirrored patients, and the side here is {side!r}.",
-            patient=patient,
-            fix="Give the patient's side, left or right.",
-        )
     own = validated(PatientSettings, options or {})
     dose = validated(DoseSettings, rules["dose"])
     naming = Naming(
@@ -210,8 +208,19 @@ def patient_source(
         {name: validated(DerivedStructure, recipe) for name, recipe in rules["derived"].items()},
         own.structures,
         tuple(rules["named"]),
-        swapped=rules["mirror_to"] not in (None, true_side),
     )
     reading = read_options(dose, own, rules.get("labels", {}))
     unfolder = Unfolder.from_json(rules["surface"]) if rules.get("surface") else None
-    return PatientSource(patient, Path(folder), naming, reading, dose, own.fractions, unfolder)
+    source = PatientSource(patient, Path(folder), naming, reading, dose, own.fractions, unfolder)
+    if not rules["mirror_to"]:
+        return source
+    true_side = own.side or read_side(side)
+    if true_side is None and side is None and rules.get("side_from"):
+        true_side = side_of_structure(source, rules["side_from"])
+    if true_side is None:
+        raise DosevoxError(
+            f"The model was made on mirrored patients, and the side here is {side!r}.",
+            patient=patient,
+            fix="Give the patient's side, left or right.",
+        )
+    return source.on_side(true_side, rules["mirror_to"])

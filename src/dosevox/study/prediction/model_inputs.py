@@ -95,7 +95,10 @@ def patient_predictors(
     rows = pd.DataFrame({"patient_id": list(folders)}) if table is None else as_table(table)
     rows = with_values(rows, values or {})
     rows, refused = _joined(rows, folders, whole_cohort=isinstance(patients, str | PathLike))
-    sides = _sides(rows, side_column) if model.voxel.get("mirrored") else None
+    measures_side = model.voxel["reading"].get("side_from")
+    has_column = column_key(side_column) in map(column_key, rows.columns)
+    is_asked = model.voxel.get("mirrored") and (has_column or not measures_side)
+    sides = _sides(rows, side_column) if is_asked else None
     chosen = {patient: folders[patient] for patient in rows.index}
     measured, failed = voxel_predictors(
         model.voxel, chosen, sides=sides, options=options, kept=kept, n_jobs=n_jobs

@@ -192,6 +192,13 @@ def _setting_problems(cohort: Cohort) -> Iterator[Problem]:
             steps_for(cohort.study.model.selection)
         except DosevoxError as error:
             yield from (Problem(f"[model] {p.cause}", p.fix, file=file) for p in error.problems)
+    if (drawn := cohort.study.analysis.substructures) is not None:
+        from dosevox.io.patient.reading import read_structures
+
+        try:
+            read_structures(drawn, labels=cohort.study.labels)
+        except DosevoxError as error:
+            yield from error.problems
     for key, folder in (("atlas", settings.atlas), ("fields", settings.fields)):
         if folder is not None and not folder.is_dir():
             cause = f"The folder that [registration] {key} names does not exist."

@@ -70,6 +70,8 @@ class CohortSettings(Section):
     """Adds validation within and across centres."""
     side_column: str | None = None
     """Patients whose side is not ``mirror_to`` are mirrored."""
+    side_from: str | None = None
+    """A structure, such as "GTV", whose place gives the side wherever ``side_column`` does not."""
     mirror_to: Annotated[Literal["left", "right"], BeforeValidator(lower_case)] = "right"
     """The side of the maps that is ipsilateral."""
     side_rules: dict[str, SideRule] = Field(default_factory=dict)
@@ -78,6 +80,11 @@ class CohortSettings(Section):
     """Patients to leave out, each with the reason. Their files are not read."""
     keep: dict[str, Reason] = Field(default_factory=dict)
     """Patients to analyse even if their dose looks like a blunder, or their registration fails."""
+
+    @property
+    def ipsilateral(self) -> Literal["left", "right"] | None:
+        """The side of the maps that is ipsilateral, if patients are mirrored at all."""
+        return self.mirror_to if self.side_column or self.side_from else None
 
     @field_validator("exclude", "keep", mode="before")
     @classmethod
@@ -193,6 +200,8 @@ class PatientSettings(_DoseReading, _PatientReadingKeys):
 
     structures: dict[str, str] = Field(default_factory=dict)
     """By the study's name, the exact spelling to use for this patient."""
+    side: Annotated[Literal["left", "right"] | None, BeforeValidator(lower_case)] = None
+    """The treated side, in place of what ``side_column`` or ``side_from`` says."""
 
 
 class FeatureSettings(Section):

@@ -62,6 +62,9 @@ class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     """The template's structures whose union is tested. Absent: the field inside the body."""
     surface: str | None = None
     """A hollow organ whose unfolded wall is tested, and not a volume. No CT is registered."""
+    substructures: StudyPath | None = None
+    """A label map, or any file of structures, on the template patient or the results' mean CT. They
+    name regions, compete as sources and give everyone a dose, and nobody is registered again."""
     exclude_structures: tuple[str, ...] = ()
     """Each patient's dose inside their own copy of these, such as the tumour, counts as unknown."""
     covariates: tuple[str, ...] = ()

@@ -113,6 +113,7 @@ class Study(Section):
             *(self.analysis.region or ()),
             *self.analysis.exclude_structures,
             *self.surface_structures,
+            *filter(None, [self.cohort.side_from]),
             *self.model.dvh,
             *filter(None, [not self.analysis.surface and self.robustness.power_structure]),
             *(name for name in self.features.dvh if name != EVERY_STRUCTURE),
@@ -144,6 +145,7 @@ class Study(Section):
 
         of_volumes = {
             "[analysis] region": self.analysis.region,
+            "[analysis] substructures": self.analysis.substructures,
             "[registration] atlas": self.registration.atlas,
             "[registration] fields": self.registration.fields,
             "[robustness] other_fwhm_mm": self.robustness.other_fwhm_mm,

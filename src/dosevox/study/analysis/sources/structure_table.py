@@ -1,6 +1,6 @@
 """Each structure as a whole: is it a source, how well does it predict, and what does it leave?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import pandas as pd
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Modelling
 from dosevox.study.analysis.sources.finding import SourceFinding
+
+_NEARLY_ALL = 0.95
 
 
 def structure_table(job: Job, finding: SourceFinding, modelling: Modelling) -> pd.DataFrame:
@@ -31,6 +33,18 @@ def structure_table(job: Job, finding: SourceFinding, modelling: Modelling) -> p
     columns = ["structure", *next(iter(judged.values())), "tested_share", "same_as"]
     table = pd.DataFrame(rows, columns=columns)
     return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+
+
+def structure_doses(job: Job, ids: Sequence[str]) -> pd.DataFrame:
+    """Each patient's mean dose in the template's structures, where nearly all of one is known."""
+    cohort, columns = job.doses, {"patient_id": np.array(ids)}
+    mask, matrix = cohort.mask, cohort.matrix
+    for name, inside in cohort.structures.items():
+        if (share := cohort.share_of(name, mask)) >= _NEARLY_ALL:
+            known = np.array([np.mean(~np.isnan(doses)) for doses in matrix.inside(inside, ids)])
+            means = np.where(share * known >= _NEARLY_ALL, matrix.mean_doses(inside, ids), np.nan)
+            columns[f"{name}_registered_Dmean"] = means
+    return pd.DataFrame(columns)
 
 
 def _judged(name: str, finding: SourceFinding, modelling: Modelling) -> dict[str, Any]:

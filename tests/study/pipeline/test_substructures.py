@@ -1,0 +1,37 @@
+"""One label map on the template, which names and measures places for everyone."""
+
+import numpy as np
+import pytest
+
+import dosevox as dv
+
+pytestmark = pytest.mark.usefixtures("without_report")
+
+
+def draw(copy, grid, *, shift_mm=0):
+    template = dv.load_results(copy.results).summary["registration"]["template"]["patient"]
+    grid = dv.Grid(grid.shape, grid.affine + np.eye(4, k=3) * shift_mm)
+    labels = copy.cohort.planted(template).mask(grid).astype(np.uint8)
+    lung = copy.cohort.patient(template).structures["lung_right"].mask(grid)
+    labels[lung & (np.arange(grid.shape[2]) > grid.shape[2] / 2)] = 2
+    dv.Volume(labels, grid).save(copy.root / "parts.nii.gz")
+    (copy.root / "parts.csv").write_text("label,name\n1,base\n2,apex\n")
+    copy.set(analysis={"substructures": "parts.nii.gz"})
+
+
+def test_labels_on_the_mean_ct_name_regions_and_give_doses_without_registering(copy):
+    before = copy.entries("deformations")
+    draw(copy, dv.load_results(copy.results).template["ct"].grid)
+    result = copy.run()
+    assert copy.entries("deformations") == before
+    assert "base" in result.tables["clusters"].query("method == 'tfce'")["structures"].iloc[0]
+    chances = result.tables["structures"].set_index("structure")["probability"]
+    assert chances["base"] > 10 * chances["apex"]
+    doses = result.tables["structure_doses"]["base_registered_Dmean"]
+    assert np.corrcoef(doses, copy.cohort.planted_dose_gy)[0, 1] > 0.95
+
+
+def test_labels_on_another_patients_grid_are_refused(copy):
+    draw(copy, copy.cohort.patient(copy.someone()).ct.grid, shift_mm=1.3)
+    with pytest.raises(dv.DosevoxError, match=r"parts\.nii\.gz.*neither on the grid"):
+        copy.run()
