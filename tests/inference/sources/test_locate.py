@@ -88,6 +88,13 @@ def test_a_whole_structure_is_told_from_a_part_of_it(doses, rng):
     assert part.structures.sum() < 0.05
 
 
+def test_a_source_that_is_no_ellipsoid_is_not_split_in_two(doses, rng):
+    bent = np.zeros(SHAPE, bool)
+    bent[3:9, 3:5, 4:8] = bent[3:5, 3:9, 4:8] = True
+    (source,) = locate(doses, 5 * mean_in(doses, bent) + rng.normal(size=120)).sources
+    assert source.region[bent].mean() > 0.5
+
+
 def test_a_confounder_is_no_source_once_it_is_adjusted_for(doses, rng):
     stage = mean_in(doses, ball(HERE)) + rng.normal(0, 0.7, 120)
     outcome = 2 * stage + rng.logistic(size=120) > 0

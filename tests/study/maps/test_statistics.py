@@ -116,3 +116,31 @@ def test_survival_curves_are_exact_in_private_and_coarsened_when_shared(analyse,
         (curve,) = details["overall"]["curves"]
         assert bool(set(curve["time"]) & set(TABLE.months)) == bool(curve["censored"]) == exact
         assert ("coarsened" in (tmp_path / folder / "report.html").read_text()) != exact
+
+
+def test_less_dose_has_its_source_and_its_model(analyse):
+    table = TABLE.assign(flow=-TABLE.score)
+    found = analyse("flow", table=table, alternative="less", repeats=1)
+    assert [source["direction"] for source in found.summary["sources"]] == ["less"]
+    assert found.regions["sources_less"].array[SPOT].mean() > 0.5
+    model = found.summary["models"]["sources"]
+    assert model["per_gy"]["estimate"] < 0
+    assert model["c_index_validated"] > 0.75
+
+
+def test_no_source_is_claimed_unless_the_main_test_is_significant(analyse, monkeypatch):
+    # The uncorrected test has no global p, so it stands for a main test that fails.
+    monkeypatch.setattr("dosevox.study.analysis.sources.finding.MAIN_METHOD", "uncorrected")
+    found = analyse("score", repeats=1)
+    assert found.summary["sources"] == []
+    assert not found.regions["sources"].array.any()
+    assert "sources" not in found.models
+    assert found.tables["sources"].empty
+
+
+def test_too_few_events_for_a_source_leave_the_rest_of_the_study(analyse):
+    table = TABLE.assign(rare=(np.argsort(np.argsort(Z)) >= N - 4).astype(int))
+    found = analyse("rare", table=table, repeats=1)
+    assert found.summary["sources"] == []
+    assert "too few events" in found.summary["analysis"]["no_sources_because"]
+    assert found.summary["tests"]["tfce"]["global_p"] < 0.2

@@ -29,13 +29,17 @@ def study(public_data, *, exclude=(), engine="demons", **sections):
 
 @pytest.mark.parametrize("engine", ["demons", "elastix"])
 def test_the_region_lies_on_the_right_parotid(public_data, tmp_path, engine):
-    settings = study(public_data, engine=engine, outcomes={"unrelated": {"column": "unrelated"}})
+    outcomes = {name: {"column": name} for name in ("unrelated", "score")}
+    settings = study(public_data, engine=engine, outcomes=outcomes)
     result = dv.run_study(settings, out=tmp_path)
     region = result.regions["tfce"].array
     assert result.summary["patients"]["analysed"] >= 95
     assert region[result.structures["RightParotid"].array > 0].mean() >= 0.6
     assert region[result.structures["LeftParotid"].array > 0].mean() <= 0.1
     assert result.summary["registration"]["folded_share_max"] == 0
+    (source,) = result.outcomes["score"].summary["sources"]
+    assert source["structures"]["RightParotid"] > 0.5
+    assert result.outcomes["unrelated"].summary["sources"] == []
     unrelated = result.outcomes["unrelated"].summary["tests"]
     assert min(unrelated[method]["global_p"] for method in ("max_t", "tfce")) > 0.05
     assert (tmp_path / "report.html").stat().st_size < 15e6

@@ -1,10 +1,13 @@
 """From a posterior to values per tested voxel: the credible set, the region and the weights."""
 
+from itertools import combinations
+
 import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.inference.sources.candidates import Candidates
 from dosevox.inference.sources.posterior import Posterior
+from dosevox.inference.sources.shapes import typical_radius_mm
 
 # Tissue need not respond to its mean dose, nor be an ellipsoid, so its centre may lie beside the
 # best candidate's. The probability is shared among three accounts: near that centre; towards less
@@ -12,6 +15,7 @@ from dosevox.inference.sources.posterior import Posterior
 _NEAR, _COOLER, _ANYWHERE = 0.57, 0.3, 0.13
 _BLUR_RADII, _COOLER_RADII = 0.35, 0.55
 _RULED_OUT = 0.01  # Ellipsoids with less probability than this add nothing to a credible set.
+_ADJOINING = 0.08  # The cosine of two blurred sources. Balls that just touch have 0.11.
 _NEGLIGIBLE = 1e-7  # Of a draw's probability.
 
 
@@ -31,6 +35,19 @@ def voxel_shares(candidates: Candidates, posterior: Posterior) -> Array:
     density = painted(candidates, posterior, posterior.shares / posterior.sizes, smooth=False)
     shares = density * candidates.cells.voxel_sizes
     return shares / shares.sum()
+
+
+def any_adjoin(candidates: Candidates, posteriors: list[Posterior]) -> bool:
+    """Whether two touch or overlap, as the parts of one source that is no ellipsoid do."""
+    cells, shapes = candidates.cells, []
+    for each in posteriors:
+        inside = painted(candidates, each, each.probability / each.sizes, smooth=False)
+        radius_mm = min(
+            cells.radius_mm(_median(each.sizes, each.probability)), typical_radius_mm(cells)
+        )
+        shape = cells.smooth(np.bincount(cells.of_voxel, inside), radius_mm / 2)
+        shapes.append(shape / np.linalg.norm(shape))
+    return any(first @ second > _ADJOINING for first, second in combinations(shapes, 2))
 
 
 def best_region(candidates: Candidates, posterior: Posterior) -> Array:

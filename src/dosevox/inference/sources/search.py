@@ -15,6 +15,7 @@ from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import plan_shuffles
 from dosevox.inference.prepared import prepare
 from dosevox.inference.sources.candidates import Candidates
+from dosevox.inference.sources.maps import any_adjoin
 from dosevox.inference.sources.posterior import Posterior, sample_posterior
 from dosevox.regression.families import family_of
 
@@ -118,8 +119,8 @@ class SourceSearch:
         self._refit(doses, _INTERIM_DRAWS)
         if before - self._deviance(doses) < least_gain / 2:
             return []
-        self._refit(doses, _INTERIM_DRAWS)
-        if before - self._deviance(doses) < least_gain:
+        fitted = self._refit(doses, _INTERIM_DRAWS)
+        if before - self._deviance(doses) < least_gain or any_adjoin(self.candidates, fitted):
             return []
         fitted = self._refit(doses, self.effort.draws)
         tests = [self.test(_without(doses, index)) for index in range(len(doses))]
