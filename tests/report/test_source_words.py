@@ -48,7 +48,7 @@ def words(*changes, p=0.001, mirrored=None, **analysis):
             "both sides as a whole, with a probability of over",
         ),
         ({"structures": {"whole_region": 0.9}}, "No part of it explains the outcome better"),
-        ({"structures": {"Heart": 0.3}}, "cannot be told apart from Heart (30%)"),
+        ({"structures": {"Heart": 0.3}}, "cannot be told apart from Heart as a whole (30%)"),
         ({"credible_cc": 400.0}, "only roughly"),
         (
             {"places": 2},

@@ -16,6 +16,7 @@ _NEAR, _COOLER, _ANYWHERE = 0.57, 0.3, 0.13
 _BLUR_RADII, _COOLER_RADII = 0.35, 0.55
 _RULED_OUT = 0.01  # Ellipsoids with less probability than this add nothing to a credible set.
 _ADJOINING = 0.08  # The cosine of two blurred sources. Balls that just touch have 0.11.
+_CONTENDS = 0.25  # The probability from which a structure shapes the region.
 _NEGLIGIBLE = 1e-7  # Of a draw's probability.
 
 
@@ -54,7 +55,7 @@ def best_region(candidates: Candidates, posterior: Posterior) -> Array:
     """The voxels whose expected Dice with the source is greatest."""
     probability = posterior.probability.copy()
     # A structure that merely lies near the source would draw the region to itself.
-    if probability[: posterior.structures].sum() <= 0.5:
+    if probability[: posterior.structures].max(initial=0) < _CONTENDS:
         probability[: posterior.structures] = 0
     typical = _median(posterior.sizes, probability)
     # What a voxel adds to the expected Dice of a region of the typical size.

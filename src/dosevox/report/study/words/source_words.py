@@ -151,7 +151,8 @@ def _doubts(source: SourceSummary, summary: Summary) -> Iterator[str]:
     if source["touches_edge"]:
         yield "It touches the edge of what was tested, so the cause may lie beyond."
     rivals = [
-        f"{candidate_title(name, summary)} ({_chance(chance)})"
+        f"{candidate_title(name, summary)}{' as a whole' * (name != WHOLE_REGION)} "
+        f"({_chance(chance)})"
         for name, chance in source["structures"].items()
         if name != whole and chance >= _RIVAL
     ]
