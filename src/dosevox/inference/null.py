@@ -94,8 +94,9 @@ class MapMaxima:
 
     def __init__(self, prepared: Prepared, options: InferenceOptions) -> None:
         self._prepared, self._options, slots = prepared, options, prepared.inside.size
-        # A quarter of the matrix, except where that is too little to matter.
-        room = max(prepared.design.patients // 4, 8_000_000 // slots)
+        # A quarter of a large matrix and half of a small one, unless that is too little to matter.
+        quarter = prepared.design.patients // 4
+        room = max(quarter, min(2 * quarter, 8_000_000 // slots), 1_000_000 // slots)
         self.batch = 6 * max(min(room, _VOXELS_PER_TASK // slots, 96) // 6, 1)
         self._idle: SimpleQueue[tuple[Array, Enhancer]] = SimpleQueue()
         self._lattice = prepared.lattice
@@ -110,6 +111,7 @@ class MapMaxima:
     def observed(self) -> Array:
         """Per permuted method, the maximum of the map that was not permuted."""
         with self._scratch() as (maps, enhancer):
+            maps[0] = np.nan
             maps[0, self._prepared.slots] = self._prepared.t_values
             return self._maxima(maps[:1], enhancer)[:, 0]
 

@@ -115,11 +115,11 @@ def test_a_full_design_equals_the_array_form_and_lists_who_is_left_out(folder):
     np.testing.assert_equal(result.maps["hazard_ratio"].array, ratios)
 
 
-def test_a_small_grid_stops_the_test_until_partial_coverage_is_allowed(folder):
+def test_a_small_grid_stops_the_test_only_if_full_coverage_is_asked_for(folder):
     save(MAPS[7, :, :, :10], folder / "maps/dose_pt_7.nii")
     with pytest.raises(dv.DosevoxError, match=r"Only \d\d% of the mask.*pt_7.*min_coverage"):
-        analyse(folder)
-    result = analyse(folder, min_coverage=0.9)
+        analyse(folder, min_coverage=1)
+    result = analyse(folder)
     assert result.summary["analysis"]["tested_share"]["mask"] == 1
     assert np.nanmin(result.maps["coverage"].array) == pytest.approx(23 / 24)
 

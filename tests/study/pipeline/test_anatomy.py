@@ -69,8 +69,8 @@ def test_one_small_dose_grid_erases_no_organ_in_silence(copy):
     id = copy.someone()
     shrink_dose(copy.patient(id))
     before = copy.entries("permutations")
-    with pytest.raises(dv.DosevoxError, match=f"lung_left.*{id}.*min_coverage"):
-        copy.run()
+    with pytest.raises(dv.DosevoxError, match=f"lung_left.*{id}.*min_coverage = 0.96"):
+        copy.set(analysis={"min_coverage": 1}).run()
     assert copy.entries("permutations") == before
 
     result = copy.set(analysis={"min_coverage": 0.9}).run()
@@ -83,7 +83,7 @@ def test_without_a_named_region_the_finding_says_who_erased_an_organ(copy):
     id = copy.someone()
     shrink_dose(copy.patient(id))
     copy.study.write_text(re.sub(r"(?m)^region = .*$", "", copy.study.read_text()))
-    summary = copy.run().summary
+    summary = copy.set(analysis={"min_coverage": 1}).run().summary
     share = summary["analysis"]["tested_share"]["lung_left"]
     assert share < 0.7
     assert re.match(f"Only {int(100 * share)}% of lung_left .*{id}", summary["notes"][0])

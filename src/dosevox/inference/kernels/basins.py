@@ -20,7 +20,8 @@ from dosevox.inference.kernels.simd import Scalar, count_bits, load, lowest_bit,
 
 WORD = 64
 # The most links that one word can add: 13 directions for each of its voxels.
-LINKS_PER_WORD = 13 * WORD
+LINKS_PER_WORD = 13 * WORD + 8
+_AT_ONCE = 8
 _ALL_BUT_LAST = 2**63 - 1
 
 
@@ -29,6 +30,7 @@ class Segments(NamedTuple):
 
     before: Array  # Per word: the number of segments that start before it.
     starts: Array  # Per word: a bit for each voxel that starts a segment.
+    valleys: Array  # Per segment: the voxel before its first.
     summits: Array  # Per segment: its highest voxel.
     peaks: Array  # Per segment: its height.
 
@@ -36,14 +38,29 @@ class Segments(NamedTuple):
 class Links(NamedTuple):
     """Scratch arrays with a row per link."""
 
-    ends: Array  # Its two segments, the later first. Afterwards, its two basins.
+    nearer: Array  # The later of its two segments. Afterwards, one of its two basins.
+    farther: Array
     heights: Array
+    places: Array  # Its later voxel, and in the upper half the step back to the other.
 
 
 @inner_kernel(forceinline=True)
 def _segment_at(before: Array, starts: Array, voxel: Scalar) -> Scalar:
     word = np.uint64(voxel >> 6)
     return before[word] + count_bits(starts[word] << (63 - (voxel & 63))) - 1
+
+
+@inner_kernel(forceinline=True)
+def _append(places: Array, count: Scalar, at: Scalar, bits: Scalar) -> Scalar:
+    """List a word's flagged voxels. Writing a few too many spares most mispredicted branches."""
+    stop = count + count_bits(bits)
+    while True:
+        for k in range(_AT_ONCE):
+            places[np.uint64(count + k)] = at + lowest_bit(bits)
+            bits &= bits - 1
+        count += _AT_ONCE
+        if not bits:
+            return stop
 
 
 @kernel(_nrt=False)
@@ -53,12 +70,12 @@ def trace(
     """Find the segments and links, and count them. The links are -1 if there is no room for them.
 
     ``steps`` has a row per direction: its offset, then those of the voxels that touch both of its
-    ends. It starts with the box's third, second and first axes; the rest are diagonals.
+    ends. It starts with the box's second and first axes; the rest are diagonals.
     """
-    before, starts, summits, peaks = segments
-    ends, heights = links
-    y, lowest = steps[1, 0], splat(floor, WORD)
-    started = topped = linked = 0
+    before, starts, valleys, summits, peaks = segments
+    nearer, farther, heights, places = links
+    y, lowest = steps[0, 0], splat(floor, WORD)
+    started = topped = linked = np.int64(0)
     for index in range(len(words)):
         word = words[index]
         at = np.int64(word) * WORD
@@ -66,44 +83,41 @@ def trace(
         inside = here > lowest
         if not inside:
             continue
-        if linked + LINKS_PER_WORD > len(heights):
+        if started + linked + LINKS_PER_WORD > len(heights):
             return 0, -1
         rising = inside & (here > load(box, at - 1, WORD))
         first = rising & ~(rising << 1 | (box[at - 1] > max(floor, box[at - 2])))
         before[word], starts[word] = started, first
-        started += count_bits(first)
-        bits = rising & ~(rising >> 1 & _ALL_BUT_LAST | (box[at + WORD] > box[at + WORD - 1]) << 63)
-        while bits:
-            voxel = np.uint64(at + lowest_bit(bits))
-            summits[np.uint64(topped)], peaks[np.uint64(topped)] = voxel, box[voxel]
-            bits &= bits - 1
-            topped += 1
+        started = _append(valleys, started, at - 1, first)
+        rises = rising >> 1 & _ALL_BUT_LAST | (box[at + WORD] > box[at + WORD - 1]) << 63
+        topped = _append(summits, topped, at, rising & ~rises)
         for row in range(len(steps)):
-            step = steps[row, 0]
-            there = at - step
-            if row == 0:
-                bits = first & (inside << 1 | (box[at - 1] > floor))
-            else:
-                height, rival = min(load(box, at, WORD), load(box, there, WORD)), lowest
-                if row < 3:
-                    # Of equal links the first is kept, so that no two are dropped for each other.
-                    rival = max(rival, min(load(box, at - 1, WORD), load(box, there - 1, WORD)))
-                else:
-                    for column in range(1, steps.shape[1]):
-                        rival = max(rival, load(box, at - steps[row, column], WORD))
+            there = at - steps[row, 0]
+            height, rival = min(load(box, at, WORD), load(box, there, WORD)), lowest
+            if row < 2:
+                # Of equal links the first is kept, so that no two are dropped for each other.
+                rival = max(rival, min(load(box, at - 1, WORD), load(box, there - 1, WORD)))
                 bits = height > rival
-                if row < 3:
-                    bits &= ~(bits >> 1 & _ALL_BUT_LAST)
-                if row == 2:
-                    bits &= height > min(load(box, at - y, WORD), load(box, there - y, WORD))
-                    bits &= ~(min(load(box, at + y, WORD), load(box, there + y, WORD)) > height)
-            while bits:
-                near, link = at + lowest_bit(bits), np.uint64(linked)
-                ends[link, 0] = _segment_at(before, starts, near)
-                ends[link, 1] = _segment_at(before, starts, near - step)
-                heights[link] = min(box[np.uint64(near)], box[np.uint64(near - step)])
-                bits &= bits - 1
-                linked += 1
+                bits &= ~(bits >> 1 & _ALL_BUT_LAST)
+                if row:
+                    rival = min(load(box, at - y, WORD), load(box, there - y, WORD))
+                    rival = max(rival, min(load(box, at + y, WORD), load(box, there + y, WORD)))
+                    bits &= ~(rival > height)
+            else:
+                for column in range(1, steps.shape[1]):
+                    rival = max(rival, load(box, at - steps[row, column], WORD))
+                bits = height > rival
+            linked = _append(places, linked, at + (steps[row, 0] << 32), bits)
+    for link in range(linked):
+        near = np.uint32(places[link])
+        far = np.uint32(near - (places[link] >> 32))
+        nearer[link] = _segment_at(before, starts, near)
+        farther[link] = _segment_at(before, starts, far)
+        heights[link] = min(box[near], box[far])
+    for segment in range(started):
+        peaks[segment], link = box[summits[segment]], np.uint64(linked)
+        nearer[link], farther[link], heights[link] = segment, segment - 1, box[valleys[segment]]
+        linked += heights[link] > floor
     return started, linked
 
 
@@ -120,8 +134,8 @@ def link_joints(
         for member in range(first, stop):
             place = places[member]
             if box[place] > floor:
-                links.ends[linked, 0] = _segment_at(segments[0], segments[1], max(place, top))
-                links.ends[linked, 1] = _segment_at(segments[0], segments[1], min(place, top))
+                links.nearer[linked] = _segment_at(segments[0], segments[1], max(place, top))
+                links.farther[linked] = _segment_at(segments[0], segments[1], min(place, top))
                 links.heights[linked] = box[place]
                 linked += 1
         first = stop
@@ -130,38 +144,54 @@ def link_joints(
 
 @kernel(_nrt=False)
 def join_basins(
-    peaks: Array, links: Links, linked: int, parents: Array, basins: Array, keys: Array
+    peaks: Array,
+    links: Links,
+    linked: int,
+    parents: Array,
+    basins: Array,
+    keys: Array,
+    recent: Array,
 ) -> tuple[int, int]:
     """Give each segment its basin, keep the links between basins, and count both.
 
     ``keys`` receives each kept link's number and height, and sorts by the height as a uint64.
+    Of links between the same basins the highest is enough, and ``recent`` finds most repeats.
     """
-    ends, heights = links
+    nearer, farther, heights, _ = links
     spare = np.uint32(len(peaks))
     for segment in range(len(peaks)):
         parents[segment] = segment
     for link in range(linked):
-        a, b = ends[link, 0], ends[link, 1]
+        a, b = nearer[link], farther[link]
         # In arithmetic, since a branch would be mispredicted half the time.
         swap = (a ^ b) * np.uint32(peaks[a] > peaks[b])
         missed = np.uint32(heights[link] < min(peaks[a], peaks[b]))
         parents[np.uint32(max(a ^ swap, spare * missed))] = b ^ swap
-    deep = True
-    while deep:
-        deep = False
-        for segment in range(len(peaks)):
-            parent = parents[segment]
-            parents[segment] = parents[parents[parents[parent]]]
-            deep |= parents[segment] != parents[parents[segment]]
     count = 0
-    for segment in range(len(peaks)):
+    for back in range(len(peaks)):  # Shortens the paths that lead to later segments.
+        segment = np.uint64(len(peaks) - 1 - back)
         basins[segment] = count
         count += parents[segment] == segment
+        parents[segment] = parents[parents[parents[segment]]]
     for segment in range(len(peaks)):
-        basins[segment] = basins[parents[segment]]
-    kept, bits = np.uint64(0), heights.view(np.uint32)
+        root = parents[parents[parents[segment]]]
+        while parents[root] != root:
+            root = parents[root]
+        parents[segment], basins[segment] = root, basins[root]
+    between, kept, bits = np.uint64(0), np.uint64(0), heights.view(np.uint32)
     for link in range(linked):
-        a, b = basins[ends[link, 0]], basins[ends[link, 1]]
-        ends[kept, 0], ends[kept, 1], keys[kept, 0], keys[kept, 1] = a, b, kept, bits[link]
-        kept += np.uint64(a != b)
+        a, b = basins[nearer[link]], basins[farther[link]]
+        nearer[between], farther[between], bits[between] = min(a, b), max(a, b), bits[link]
+        between += np.uint64(a != b)
+    for slot in range(len(recent)):
+        recent[slot] = 0
+    for link in range(np.int64(between)):
+        a, b = nearer[link], farther[link]
+        pair = np.uint32((a * 97 + b) & (len(recent) - 1))
+        nearer[kept], farther[kept], keys[kept, 0], keys[kept, 1] = a, b, kept, 0
+        seen = np.uint64(recent[pair])
+        new = np.uint64((nearer[seen] != a) | (farther[seen] != b) | (seen == kept))
+        recent[pair] = own = seen + new * (kept - seen)
+        keys[own, 1] = max(keys[own, 1], bits[link])
+        kept += new
     return count, np.int64(kept)

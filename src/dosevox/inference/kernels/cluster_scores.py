@@ -9,8 +9,10 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.jit import inner_kernel, kernel
-from dosevox.inference.kernels.basins import Segments
-from dosevox.inference.kernels.simd import Scalar
+from dosevox.inference.kernels.basins import Links, Segments
+from dosevox.inference.kernels.simd import Scalar, leading_zeros, load, lowest_bit, splat
+
+_STEP = 16
 
 
 class Clusters(NamedTuple):
@@ -53,7 +55,7 @@ def _raised(value: float, power: float) -> float:
 
 @kernel(_nrt=False)
 def merge_basins(
-    basins: Array, count: int, ends: Array, keys: Array, clusters: Clusters
+    basins: Array, count: int, links: Links, keys: Array, clusters: Clusters
 ) -> tuple[int, int]:
     """Order the merges along the sorted links, and give their number and the trunk's basin.
 
@@ -69,7 +71,7 @@ def merge_basins(
     merged = trunk = 0
     for place in range(len(keys) - 1, -1, -1):
         link = keys[place, 0]
-        a, b = _find(parents, ends[link, 0]), _find(parents, ends[link, 1])
+        a, b = _find(parents, links.nearer[link]), _find(parents, links.farther[link])
         if a != b:
             a, b = (a, b) if sizes[a] >= sizes[b] else (b, a)
             sizes[a] += sizes[b]
@@ -87,27 +89,41 @@ def merge_basins(
 
 @kernel(_nrt=False)
 def list_voxels(
-    box: Array, segments: Segments, basins: Array, caps: Array, keys: Array, voxels: Array
+    box: Array,
+    segments: Segments,
+    basins: Array,
+    caps: Array,
+    keys: Array,
+    voxels: Array,
+    chosen: Array,
 ) -> int:
     """List the voxels above their basin's cap, and count them.
 
     ``voxels`` receives each one's basin and place. They lie on both sides of a segment's summit.
     """
-    starts, heights, one = segments.starts, keys.view(np.float32), np.uint64(1)
-    word, bit, listed = np.uint64(6), np.uint64(63), np.uint64(0)
+    heights, count, listed = keys.view(np.float32), np.uint64(0), np.uint64(0)
     for segment in range(len(basins)):
-        basin = basins[segment]
-        cap = caps[basin]
-        if segments.peaks[segment] > cap:
-            place = np.uint64(segments.summits[segment])
-            while box[place - one] > cap and not starts[place >> word] >> (place & bit) & 1:
-                place -= one
-            while True:
-                keys[listed, 0], heights[listed, 1] = listed, box[place]
-                voxels[listed, 0], voxels[listed, 1] = basin, place
-                listed, place = listed + one, place + one
-                if not box[place] > cap or starts[place >> word] >> (place & bit) & 1:
-                    break
+        chosen[count] = segment
+        count += np.uint64(segments.peaks[segment] > caps[basins[segment]])
+    for index in range(np.int64(count)):
+        basin, summit = basins[chosen[index]], np.int64(segments.summits[chosen[index]])
+        cap, first, stop = splat(caps[basin], _STEP), summit, summit + 1
+        # A segment's voxels rise up to its summit, and none rises after it.
+        moved = _STEP
+        while moved == _STEP:
+            rival = max(cap, load(box, first - _STEP - 1, _STEP))
+            rising = load(box, first - _STEP, _STEP) > rival
+            moved = leading_zeros(~(rising << 64 - _STEP))
+            first -= moved
+        moved = _STEP
+        while moved == _STEP:
+            later = load(box, stop, _STEP)
+            moved = lowest_bit(~(later > cap) | (later > load(box, stop - 1, _STEP)))
+            stop += moved
+        for place in range(first, stop):
+            keys[listed, 0], heights[listed, 1] = listed, box[np.uint64(place)]
+            voxels[listed, 0], voxels[listed, 1] = basin, place
+            listed += np.uint64(1)
     return np.int64(listed)
 
 

@@ -31,7 +31,7 @@ _MOST_SORTED = 20_000  # In a blob of more voxels, the trunk's are counted in la
 class Enhancer:
     """One thread's scratch arrays, and what can be computed with them.
 
-    Maps come in the order of their slots, with a chunk of room beyond the last.
+    Maps come in the order of their slots, with NaN in the others and a chunk of room at the end.
     """
 
     def __init__(self, lattice: Lattice, options: InferenceOptions) -> None:
@@ -41,12 +41,12 @@ class Enhancer:
         self._box, self._placed = aligned_zeros(words * WORD), lattice.whole
         self._codes = np.empty(voxels + CHUNK, np.int32)
         self._bins, self._layers = np.empty(BINS, np.int64), np.empty((BINS, 2))
-        self._firsts = np.empty(BINS + 1, np.uint32)
+        self._firsts, self._recent = np.empty(BINS + 1, np.uint32), np.empty(2048, np.uint32)
         self._keys, self._ordered, self._voxels = np.empty((3, voxels, 2), np.uint32)
-        summits, self._parents, self._basins = np.empty((3, voxels + 1), np.uint32)
+        valleys, summits, self._parents, self._basins = np.empty((4, voxels + WORD), np.uint32)
         before, starts = np.empty(words, np.uint32), np.zeros(words, np.int64)
-        self._segments = Segments(before, starts, summits, np.empty(voxels, np.float32))
-        self._make_room_for_links(voxels // 4 + LINKS_PER_WORD)
+        self._segments = Segments(before, starts, valleys, summits, np.empty(voxels, np.float32))
+        self._make_room_for_links(voxels // 3 + LINKS_PER_WORD)
         self._clusters = room_for_basins(1)
         self._owners, self._count = self._basins[:0], 0  # Each segment's basin, and their number.
 
@@ -54,7 +54,7 @@ class Enhancer:
         """Per map, blob and tested sign: the largest height, and a bound on the TFCE scores."""
         powers = np.array([no_powers(len(maps)) for _ in self._lattice.blobs])
         for blob, own in zip(self._lattice.blobs, powers, strict=True):
-            add_powers(maps, blob.runs, own)
+            add_powers(maps, blob.runs if len(powers) > 1 else self._lattice.span, own)
         powers = powers.swapaxes(0, 1)[:, :, [int(sign < 0) for sign in self._signs]]
         return powers[..., 0], score_bounds(powers, self._e, self._h, self._lattice.largest_size)
 
@@ -137,12 +137,12 @@ class Enhancer:
         segments, linked = self._trace(np.float32(floor))
         peaks, self._owners = self._segments.peaks[:segments], self._basins[:segments]
         self._count, kept = join_basins(
-            peaks, self._links, linked, self._parents, self._owners, self._link_keys
+            peaks, self._links, linked, self._parents, self._owners, self._link_keys, self._recent
         )
         if self._count > len(self._clusters.sizes):
             self._clusters = room_for_basins(2 * self._count)
         _sort(keys := self._link_keys[:kept])
-        return merge_basins(self._owners, self._count, self._links.ends, keys, self._clusters)
+        return merge_basins(self._owners, self._count, self._links, keys, self._clusters)
 
     def _trace(self, floor: np.float32) -> tuple[int, int]:
         """Give the numbers of segments and of links."""
@@ -154,7 +154,7 @@ class Enhancer:
                 break
             self._make_room_for_links(2 * len(self._link_keys))
         if len(joined):
-            rest = Links(self._links.ends[linked:], self._links.heights[linked:])
+            rest = Links(*(each[linked:] for each in self._links))
             linked += link_joints(self._box, joined, ends, floor, self._segments, rest)
         return segments, linked
 
@@ -163,12 +163,12 @@ class Enhancer:
         caps, lists = self._clusters.caps, (self._keys, self._voxels)
         if cap is not None:
             caps[: self._count] = cap
-        listed = list_voxels(self._box, self._segments, self._owners, caps, *lists)
+        listed = list_voxels(self._box, self._segments, self._owners, caps, *lists, self._parents)
         return self._keys[:listed], self._voxels[:listed]
 
     def _make_room_for_links(self, count: int) -> None:
-        ends, self._link_keys = np.empty((2, count, 2), np.uint32)
-        self._links = Links(ends, np.empty(count, np.float32))
+        ends, self._link_keys = np.empty((2, count), np.uint32), np.empty((count, 2), np.uint32)
+        self._links = Links(*ends, np.empty(count, np.float32), np.empty(count, np.int64))
 
 
 def _sort(keys: Array) -> None:

@@ -36,6 +36,11 @@ class Lattice:
     sizes: Array | None  # Per position in the box.
 
     @cached
+    def span(self) -> Array:
+        """One run over all slots."""
+        return np.array([[0, 0, self.whole.runs[-1, 0] + self.whole.runs[-1, 2]]])
+
+    @cached
     def largest_size(self) -> float:
         return 1.0 if self.sizes is None else float(self.sizes.max())
 
@@ -89,7 +94,7 @@ def _steps(strides: Array, structure: Array) -> Array:
         for step in itertools.product((-1, 0, 1), repeat=3)
         if step > (0, 0, 0) and np.count_nonzero(step) > 1 and structure[tuple(np.add(step, 1))]
     ]
-    rows = [[stride] * 7 for stride in strides[::-1]]
+    rows = [[stride] * 7 for stride in strides[1::-1]]
     for step in diagonals:
         corners = sorted(set(itertools.product(*((0, part) for part in step))) - {(0, 0, 0), step})
         rows.append([strides @ step, *np.resize(np.array(corners) @ strides, 6)])

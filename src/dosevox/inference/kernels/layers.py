@@ -30,18 +30,19 @@ def place_blob(
     values: Array, runs: Array, sign: Scalar, scale: Scalar, box: Array, codes: Array, bins: Array
 ) -> None:
     """Copy the runs times ``sign``, and fill the bins. ``values`` need a chunk of room."""
-    lanes, zero = load(LANES, 0, CHUNK), splat(0.0, CHUNK)
+    lanes, zero, factor = load(LANES, 0, CHUNK), splat(0.0, CHUNK), splat(sign, CHUNK)
     unused, coded = lanes * splat(_FINE + 1.0, CHUNK), 0
     for run in range(len(runs)):
         source, target, length = runs[run, 0], runs[run, 1], runs[run, 2]
+        left = splat(np.float32(length), CHUNK) - lanes
         for k in range(0, length, CHUNK):
-            value = load(values, source + k, CHUNK) * splat(sign, CHUNK)
-            left = splat(np.float32(length - k), CHUNK)
-            store(box, target + k, where_above(left, lanes, value, load(box, target + k, CHUNK)))
-            value = where_above(left, lanes, value, zero)
+            # What follows a run is either not the blob's, or is written later.
+            value = where_above(left, zero, load(values, source + k, CHUNK) * factor, zero)
+            store(box, target + k, value)
             code = value * splat(scale, CHUNK) + splat(_ZERO, CHUNK)
             store(codes, coded, to_integers(where_above(value, zero, code, unused), codes))
-            coded += min(length - k, CHUNK) if value > zero else 0
+            coded += min(length - k, CHUNK) * ((value > zero) != 0)
+            left = left - splat(1.0 * CHUNK, CHUNK)
     for place in range(len(bins)):
         bins[place] = 0
     for voxel in range(coded if len(bins) else 0):

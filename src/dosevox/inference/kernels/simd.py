@@ -176,8 +176,11 @@ root = _primitive(lambda a: a, _lanewise("sqrt"), 1)
 largest = _primitive(lambda _: types.float32, _largest, 1)
 where_above = _primitive(lambda a, *_: a, _choose, 4)  # (a, b, if a > b, otherwise)
 count_bits = _primitive(lambda _: types.int64, lambda builder, _, bits: builder.ctpop(bits), 1)
+leading_zeros = _primitive(
+    lambda _: types.int64, lambda builder, _, bits: builder.ctlz(bits, ir.IntType(1)(0)), 1
+)
 lowest_bit = _primitive(
-    lambda _: types.int64, lambda builder, _, bits: builder.cttz(bits, ir.IntType(1)(1)), 1
+    lambda _: types.int64, lambda builder, _, bits: builder.cttz(bits, ir.IntType(1)(0)), 1
 )
 
 

@@ -1,5 +1,6 @@
 """Where the patients' dose is known, and the stop when that erases part of an organ."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,12 +18,9 @@ _PATIENTS_NAMED = 20
 def covered_region(job: Job, ids: Sequence[str]) -> Array:
     """The part of the analysis region that enough patients cover."""
     cohort, settings, region = job.doses, job.study.analysis, job.doses.mask
-    unknown = np.zeros(np.count_nonzero(region), np.int32)
-    for doses in cohort.matrix.inside(region, ids):
-        if (missing := np.isnan(doses)).any():
-            unknown += missing
     covered = region.copy()
-    covered[region] = len(ids) - unknown >= fewest_covering(len(ids), settings.min_coverage)
+    known = _covering(cohort.matrix, region, ids)
+    covered[region] = known >= fewest_covering(len(ids), settings.min_coverage)
 
     parts = {name: cohort.structures[name] for name in settings.region or ()}
     raise_problems(
@@ -39,7 +37,7 @@ def covered_region(job: Job, ids: Sequence[str]) -> Array:
     elif not covered.any() and not parts:
         parts, shares = {"the analysis region": region}, {"the analysis region": 0.0}
     raise_problems(
-        _erased(name, share, _limiting(cohort.matrix, parts[name], ids), settings)
+        _erased(name, share, cohort.matrix, parts[name], ids, settings)
         for name, share in shares.items()
         if share < LEAST_TESTED_SHARE
     )
@@ -51,7 +49,16 @@ def erased_organs(job: Job, ids: Sequence[str], covered: Array) -> Iterator[Prob
     for name in job.origin.organs:
         part = job.doses.structures[name] & job.doses.mask
         if part.any() and (share := float(covered[part].mean())) < LEAST_TESTED_SHARE:
-            yield _erased(name, share, _limiting(job.doses.matrix, part, ids), job.study.analysis)
+            yield _erased(name, share, job.doses.matrix, part, ids, job.study.analysis)
+
+
+def _covering(matrix: DoseMatrix, part: Array, ids: Sequence[str]) -> Array:
+    """Per voxel of the part, the number of patients whose dose is known."""
+    known = np.full(np.count_nonzero(part & matrix.mask), len(ids), np.int32)
+    for doses in matrix.inside(part, ids):
+        if (missing := np.isnan(doses)).any():
+            known -= missing
+    return known
 
 
 def _limiting(matrix: DoseMatrix, part: Array, ids: Sequence[str]) -> str:
@@ -62,13 +69,26 @@ def _limiting(matrix: DoseMatrix, part: Array, ids: Sequence[str]) -> str:
     return ", ".join(named) + (f" and {more} more" if more else "") or "all, whose maps end first"
 
 
-def _erased(name: str, share: float, limiting: str, settings: AnalysisSettings) -> Problem:
-    lower = 0.8 if settings.min_coverage > 0.8 else round(settings.min_coverage / 2, 2)
+def _erased(
+    name: str,
+    share: float,
+    matrix: DoseMatrix,
+    part: Array,
+    ids: Sequence[str],
+    settings: AnalysisSettings,
+) -> Problem:
+    fix = "Export their dose on a larger grid, or exclude them (in a study file, under [cohort.exclude])."
+    known = np.sort(_covering(matrix, part, ids))[::-1]
+    enough = known[math.ceil(LEAST_TESTED_SHARE * len(known)) - 1] if len(known) else 0
+    if 0 < (lower := math.floor(100 * enough / len(ids)) / 100) < settings.min_coverage:
+        fix += (
+            f" Or set min_coverage = {lower} under [analysis] (or --min-coverage), which tests "
+            f"{LEAST_TESTED_SHARE:.0%} of it, each voxel on the patients who cover it."
+        )
     return Problem(
-        f"Only {np.floor(100 * share):.0f}% of {name} could be tested, since elsewhere the dose "
-        f"of some patients is unknown or lies in an excluded structure. The limiting patients, "
-        f"with the share that they cover: {limiting}.",
-        "Export their dose on a larger grid, exclude them (in a study file, under "
-        f"[cohort.exclude]), or allow partial coverage with min_coverage = {lower} under "
-        "[analysis] (or --min-coverage), which tests each voxel on the patients who cover it.",
+        f"Only {np.floor(100 * share):.0f}% of {name} could be tested. Elsewhere, under "
+        f"{settings.min_coverage:.0%} of the patients have a dose that is known and lies in no "
+        "excluded structure. The limiting patients, with the share that they cover: "
+        f"{_limiting(matrix, part, ids)}.",
+        fix,
     )
