@@ -45,7 +45,7 @@ def inner_kernel(**options: Any) -> Callable[[Function], Function]:
 def _compiler(options: dict[str, Any]) -> Any:
     if isinstance(options.get("fastmath"), frozenset):
         options = options | {"fastmath": set(options["fastmath"])}
-    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    return numba.njit(nogil=True, error_model="numpy", **{"no_cfunc_wrapper": True} | options)
 
 
 @cache

@@ -97,8 +97,8 @@ class Neighbourhood:
         pairs = np.empty((0, 2), np.intp)
         for corner in np.argwhere(self.structure(numbers.ndim)):
             beside = padded[tuple(map(slice, corner, corner + numbers.shape))]
-            for axis in np.flatnonzero(self.periodic):
-                if corner[axis] == 0:
+            for axis, wraps in enumerate(self.periodic):
+                if wraps and corner[axis] == 0:
                     faces = [np.ravel(each.take(0, axis)) for each in (numbers, beside)]
                     pairs = np.vstack([pairs, np.column_stack(faces)])
         return pairs[(pairs >= 0).all(axis=1)]

@@ -1,8 +1,6 @@
 """The largest statistic of each permutation, and how often each voxel's own is reached."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from queue import Empty, SimpleQueue
 from threading import Lock
 
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 from dosevox.core.arrays import Array
 from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
+from dosevox.core.spares import Spares
 from dosevox.inference.kernels.cubes import TILE, tiles_of
 from dosevox.inference.kernels.enhancer import Enhancer
 from dosevox.inference.kernels.max_t import Screen
@@ -97,32 +96,23 @@ class MapMaxima:
         # A quarter of a large matrix and half of a small one, unless that is too little to matter.
         quarter = prepared.design.patients // 4
         room = max(quarter, min(2 * quarter, 8_000_000 // slots), 1_000_000 // slots)
-        self.batch = 6 * max(min(room, _VOXELS_PER_TASK // slots, 96) // 6, 1)
-        self._idle: SimpleQueue[tuple[Array, Enhancer]] = SimpleQueue()
-        self._lattice = prepared.lattice
+        self.batch = batch = 6 * max(min(room, _VOXELS_PER_TASK // slots, 96) // 6, 1)
+        lattice = prepared.lattice
+        self._spares = Spares(lambda: (prepared.new_maps(batch), Enhancer(lattice, options)))
         self._observed_peak = Observed(prepared, options).oriented(prepared.t_values).max()
 
     def of_rows(self, rows: Array) -> Array:
         """A row per permuted method, for up to a batch of permutations."""
-        with self._scratch() as (maps, enhancer):
+        with self._spares.borrowed() as (maps, enhancer):
             self._prepared.fill_maps(contrasts_of(self._prepared.design, rows), maps)
             return self._maxima(maps[: len(rows)], enhancer)
 
     def observed(self) -> Array:
         """Per permuted method, the maximum of the map that was not permuted."""
-        with self._scratch() as (maps, enhancer):
+        with self._spares.borrowed() as (maps, enhancer):
             maps[0] = np.nan
             maps[0, self._prepared.slots] = self._prepared.t_values
             return self._maxima(maps[:1], enhancer)[:, 0]
-
-    @contextmanager
-    def _scratch(self) -> Iterator[tuple[Array, Enhancer]]:
-        try:
-            scratch = self._idle.get_nowait()
-        except Empty:
-            scratch = self._prepared.new_maps(self.batch), Enhancer(self._lattice, self._options)
-        yield scratch
-        self._idle.put(scratch)
 
     def _maxima(self, maps: Array, enhancer: Enhancer) -> Array:
         options, (peaks, bounds) = self._options, enhancer.bounds(maps)

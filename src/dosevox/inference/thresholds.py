@@ -74,7 +74,7 @@ class _Tails:
 
     def _may_find(self, method: str) -> bool:
         known = self._null[method][self._exact if method == "tfce" else slice(None)]
-        return np.count_nonzero(known >= self._observed[method]) <= self._allowed
+        return int(np.count_nonzero(known >= self._observed[method])) <= self._allowed
 
     def _bound(self, numbers: range) -> None:
         prepared, options, powers = self._prepared, self._options, no_powers(len(numbers))

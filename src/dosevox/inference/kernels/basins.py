@@ -66,7 +66,7 @@ def _append(places: Array, count: Scalar, at: Scalar, bits: Scalar) -> Scalar:
 @kernel(_nrt=False)
 def trace(
     box: Array, words: Array, steps: Array, floor: Scalar, segments: Segments, links: Links
-) -> tuple[int, int]:
+) -> tuple[Scalar, Scalar]:
     """Find the segments and links, and count them. The links are -1 if there is no room for them.
 
     ``steps`` has a row per direction: its offset, then those of the voxels that touch both of its
@@ -115,9 +115,9 @@ def trace(
         farther[link] = _segment_at(before, starts, far)
         heights[link] = min(box[near], box[far])
     for segment in range(started):
-        peaks[segment], link = box[summits[segment]], np.uint64(linked)
-        nearer[link], farther[link], heights[link] = segment, segment - 1, box[valleys[segment]]
-        linked += heights[link] > floor
+        peaks[segment], own = box[summits[segment]], np.uint64(linked)
+        nearer[own], farther[own], heights[own] = segment, segment - 1, box[valleys[segment]]
+        linked += heights[own] > floor
     return started, linked
 
 
@@ -151,7 +151,7 @@ def join_basins(
     basins: Array,
     keys: Array,
     recent: Array,
-) -> tuple[int, int]:
+) -> tuple[Scalar, Scalar]:
     """Give each segment its basin, keep the links between basins, and count both.
 
     ``keys`` receives each kept link's number and height, and sorts by the height as a uint64.
@@ -169,10 +169,10 @@ def join_basins(
         parents[np.uint32(max(a ^ swap, spare * missed))] = b ^ swap
     count = 0
     for back in range(len(peaks)):  # Shortens the paths that lead to later segments.
-        segment = np.uint64(len(peaks) - 1 - back)
-        basins[segment] = count
-        count += parents[segment] == segment
-        parents[segment] = parents[parents[parents[segment]]]
+        own = np.uint64(len(peaks) - 1 - back)
+        basins[own] = count
+        count += parents[own] == own
+        parents[own] = parents[parents[parents[own]]]
     for segment in range(len(peaks)):
         root = parents[parents[parents[segment]]]
         while parents[root] != root:

@@ -46,7 +46,7 @@ def _find(parents: Array, node: Scalar) -> Scalar:
 
 
 @inner_kernel(forceinline=True)
-def _raised(value: float, power: float) -> float:
+def _raised(value: Scalar, power: float) -> float:
     """The usual powers are many times quicker when spelt out."""
     if power == 3:
         return value * value * value
@@ -96,7 +96,7 @@ def list_voxels(
     keys: Array,
     voxels: Array,
     chosen: Array,
-) -> int:
+) -> Scalar:
     """List the voxels above their basin's cap, and count them.
 
     ``voxels`` receives each one's basin and place. They lie on both sides of a segment's summit.

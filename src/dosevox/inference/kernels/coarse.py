@@ -27,7 +27,7 @@ from dosevox.inference.kernels.simd import (
     where_above,
 )
 
-_GROUP = 64
+_GROUP = 128
 _PAIRS = _GROUP // 2
 _HALF = 32  # Lanes at once.
 _OFFSET = 64  # Makes the weights' bytes positive.
@@ -131,17 +131,17 @@ def multiply_coarsely(packed: Array, coarse: Coarse, picks: Array, out: Array) -
         f = picks[min(first + 5, last)]
         for half in range(2):
             to = first * PANEL + half * _HALF
-            for k in range(6):
-                store(out, to + k * PANEL, splat(0.0, _HALF))
+            for place in range(6):
+                store(out, to + place * PANEL, splat(0.0, _HALF))
             for group in range(groups):
                 at = (half * groups + group) * packed.shape[2]
                 sa = sb = sc = sd = se = sf = load(packed, at, _HALF)
                 for pair in range(group * _PAIRS, min((group + 1) * _PAIRS, pairs.shape[1])):
                     at += _HALF
-                    x, i = load(packed, at, _HALF), np.uint64(pair)
-                    sa, sb = add_pairs(sa, x, pairs[a, i]), add_pairs(sb, x, pairs[b, i])
-                    sc, sd = add_pairs(sc, x, pairs[c, i]), add_pairs(sd, x, pairs[d, i])
-                    se, sf = add_pairs(se, x, pairs[e, i]), add_pairs(sf, x, pairs[f, i])
+                    x, k = load(packed, at, _HALF), np.uint64(pair)
+                    sa, sb = add_pairs(sa, x, pairs[a, k]), add_pairs(sb, x, pairs[b, k])
+                    sc, sd = add_pairs(sc, x, pairs[c, k]), add_pairs(sd, x, pairs[d, k])
+                    se, sf = add_pairs(se, x, pairs[e, k]), add_pairs(sf, x, pairs[f, k])
                 store(out, to, load(out, to, _HALF) + to_floats(sa))
                 store(out, to + PANEL, load(out, to + PANEL, _HALF) + to_floats(sb))
                 store(out, to + 2 * PANEL, load(out, to + 2 * PANEL, _HALF) + to_floats(sc))

@@ -55,17 +55,23 @@ def gather(doses: Array, rows: Array, columns: Array, tile: Array) -> None:
 
 
 @kernel(_nrt=False)
-def describe(cubes: Array, reach: float, spare: Array, vectors: Array, radii: Array) -> None:
+def describe(
+    cubes: Array, reach: float, widest: float, spare: Array, vectors: Array, radii: Array
+) -> None:
     """Find each cube's vectors, and the most that a rest can add to a correlation.
 
     That is its length, or its sum of absolute values times ``reach``: half the range of a shuffle's
-    weights. The cubes are left holding the rests.
+    weights. The cubes are left holding the rests. One that is wider than ``widest`` gets no axes.
     """
     patients, zero = cubes.shape[1], splat(0.0, PANEL)
     for cube in range(CUBES):
         panel, squares, sizes = cubes[cube], zero, zero
         for vector in range(VECTORS):
             column, steps = vector * CUBES + cube, splat(1.0, PANEL)
+            if vector and largest(squares) > widest * widest:
+                for i in range(patients):
+                    vectors[i, column] = 0
+                continue
             if vector:  # From the farthest voxel, one step of the power method finds a long axis.
                 longest, farthest = largest(squares), 0
                 store(spare, 0, squares)

@@ -104,7 +104,10 @@ class Enhancer:
     def _place(self, values: Array, blob: Blob, sign: float, scale: float | None = None) -> None:
         if blob is not self._placed:  # Two blobs may share a word.
             self._box.reshape(-1, WORD)[self._placed.words], self._placed = 0, blob
-        factors, bins = np.float32([sign, scale or 0]), self._bins[: BINS if scale else 0]
+        factors, bins = (
+            (np.float32(sign), np.float32(scale or 0)),
+            self._bins[: BINS if scale else 0],
+        )
         place_blob(values, blob.runs, *factors, self._box, self._codes, bins)
 
     def _enhance(self, scale: float | None, entries: Array = _NOTHING) -> tuple[float, Array]:
@@ -168,7 +171,9 @@ class Enhancer:
 
     def _make_room_for_links(self, count: int) -> None:
         ends, self._link_keys = np.empty((2, count), np.uint32), np.empty((count, 2), np.uint32)
-        self._links = Links(*ends, np.empty(count, np.float32), np.empty(count, np.int64))
+        self._links = Links(
+            ends[0], ends[1], np.empty(count, np.float32), np.empty(count, np.int64)
+        )
 
 
 def _sort(keys: Array) -> None:

@@ -21,7 +21,7 @@ _FINE, _SUM, _ONE = (1 << _FINE_BITS) - 1, (1 << _SUM_BITS) - 1, 1 << _SUM_BITS
 _ZERO = np.float32(CHUNK << _FINE_BITS)
 
 
-def codes_per_height(peak: float) -> np.float32:
+def codes_per_height(peak: float) -> Scalar:
     return np.float32(((BINS - CHUNK - 1) << _FINE_BITS) / max(peak, 1e-20))
 
 

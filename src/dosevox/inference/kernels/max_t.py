@@ -2,14 +2,18 @@
 
 A cube is skipped if its bound lies below the shuffle's maximum so far, and then again if the
 product in integers does. Both are true bounds, so the maximum has the bits of the whole map's.
+The product in bytes errs by a share of a voxel's length, so it is given only the voxel's short way
+from its cube's centre, whose own product is exact.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.jit import inner_kernel, kernel
+from dosevox.core.spares import Spares
 from dosevox.inference.kernels.coarse import (
     Coarse,
     coarse_contrasts,
@@ -26,8 +30,9 @@ from dosevox.inference.kernels.panels import (
     new_scratch,
     panel_t,
 )
-from dosevox.inference.kernels.products import PANEL, PIECE, Contrasts
+from dosevox.inference.kernels.products import PANEL, PIECE, Contrasts, dense_contrasts, multiply
 from dosevox.inference.kernels.simd import (
+    Scalar,
     aligned_zeros,
     largest,
     load,
@@ -51,37 +56,53 @@ class _Bar(NamedTuple):
     other_sign: float
 
 
+class _Work(NamedTuple):
+    """One thread's scratch arrays."""
+
+    vectors: Array  # A panel of the cubes' centres and axes.
+    radii: Array
+    centres: Array  # Per shuffle and cube: the centre's exact product, if that is used.
+    offsets: Array  # A panel of voxels less their centre.
+    packed: Array
+    units: Array
+    values: Array
+    lists: Array  # Per cube: the shuffles whose maximum it might raise.
+    lengths: Array
+
+
 class Screen:
     """A set of shuffles, ready to meet the tiles. Threads may share it."""
 
     def __init__(self, columns: Columns, contrasts: Contrasts, signs: tuple[float, ...]) -> None:
         self._columns, self._contrasts, self._sides = columns, contrasts, (signs[0], signs[-1])
+        self._dense = dense_contrasts(contrasts.weights)
         self._coarse = coarse_contrasts(contrasts)
         self._reach = float(np.ptp(contrasts.weights, axis=1).max() / 2)
         self._everyone = np.arange(len(contrasts.weights), dtype=np.uint32)
+        self._rooms = Spares(partial(_new_room, columns, len(self._everyone)))
 
     def raise_maxima(self, tiles: Array, freedom: Array, best: Array) -> Array:
         """The larger of ``best`` and each shuffle's signed t in tiles of columns."""
-        doses, rows, basis, fewest = self._columns
+        doses, rows = self._columns[:2]
         best, patients, coarse = best.copy(), len(rows), self._coarse
-        tile = aligned_zeros(patients, TILE)
-        gathered = Columns(tile.view(), np.arange(patients), basis, fewest)
-        gathered.doses.flags.writeable = False  # As the matrix is, so that nothing compiles twice.
-        scratch, packed = new_scratch(gathered), room_for_panel(patients)
-        cubes, radii = aligned_zeros(CUBES, patients, PANEL), aligned_zeros(CUBES)
-        units, values = aligned_zeros(2 * PANEL), aligned_zeros(PIECE, PANEL)
-        lists, lengths = np.empty((CUBES, len(best)), np.uint32), np.empty(CUBES, np.int64)
-        work = packed, units, values, lists, lengths
         missing, spreads = np.zeros(patients, bool), np.ones_like(best)
-        for columns, most in zip(tiles, freedom.tolist(), strict=True):
-            gather(doses, rows, columns, tile)
-            _fit_cubes(gathered, scratch, cubes, lacking := np.zeros(patients, bool))
-            if (lacking != missing).any():
-                missing, spreads = lacking, self._spreads_without(lacking)
-            describe(cubes, self._reach, units, scratch.panel, radii)
-            bar = _Bar(best, spreads, most, *self._sides)
-            _screen(scratch.panel, radii, coarse, self._everyone, bar, *work)
-            _compute(gathered, scratch, self._contrasts, coarse, bar, *work)
+        with self._rooms.borrowed() as (tile, gathered, scratch, cubes, work):
+            for columns, most in zip(tiles, freedom.tolist(), strict=True):
+                gather(doses, rows, columns, tile)
+                _fit_cubes(gathered, scratch, cubes, lacking := np.zeros(patients, bool))
+                if (lacking != missing).any():
+                    missing, spreads = lacking, self._spreads_without(lacking)
+                usual = float(best.mean()) / most**0.5  # About the correlation to pass.
+                describe(cubes, self._reach, 2.5 * usual, work.units, work.vectors, work.radii)
+                bar = _Bar(best, spreads, most, *self._sides)
+                if coarse.pairs.size:
+                    _multiply_centres(self._dense, self._everyone, work)
+                # With many patients, or in noise, the rests alone reach the maxima.
+                if np.sort(work.radii)[CUBES // 4] > 0.7 * usual:
+                    work.lists[:], work.lengths[:] = self._everyone, len(best)
+                else:
+                    _screen(coarse, self._everyone, bar, work)
+                _compute(gathered, scratch, self._contrasts, coarse, bar, work)
         return best
 
     def _spreads_without(self, missing: Array) -> Array:
@@ -96,8 +117,29 @@ class Screen:
         return np.sqrt(np.maximum(squares - _ROUNDING, 0)).astype(np.float32)
 
 
+def _new_room(columns: Columns, shuffles: int) -> tuple[Array, Columns, Scratch, Array, _Work]:
+    _, rows, basis, fewest = columns
+    patients = len(rows)
+    tile = aligned_zeros(patients, TILE)
+    gathered = Columns(tile.view(), np.arange(patients), basis, fewest)
+    gathered.doses.flags.writeable = False  # As the matrix is, so that nothing compiles twice.
+    scratch, cubes = new_scratch(gathered), aligned_zeros(CUBES, patients, PANEL)
+    work = _Work(
+        aligned_zeros(patients, PANEL),
+        aligned_zeros(CUBES),
+        aligned_zeros(shuffles, CUBES),
+        cubes[0],
+        room_for_panel(patients),
+        aligned_zeros(2 * PANEL),
+        aligned_zeros(PIECE, PANEL),
+        np.empty((CUBES, shuffles), np.uint32),
+        np.empty(CUBES, np.int64),
+    )
+    return tile, gathered, scratch, cubes, work
+
+
 @inner_kernel(forceinline=True)
-def _least_product(bar: _Bar, pick: int) -> float:
+def _least_product(bar: _Bar, pick: Scalar) -> Scalar:
     """A voxel whose product is no more than this cannot raise the shuffle's maximum."""
     t = bar.best[pick]
     share = t / np.sqrt(np.float32(bar.freedom) + t * t)
@@ -116,20 +158,22 @@ def _fit_cubes(tile: Columns, scratch: Scratch, cubes: Array, missing: Array) ->
 
 
 @kernel(_nrt=False)
-def _screen(
-    vectors: Array,
-    radii: Array,
-    coarse: Coarse,
-    everyone: Array,
-    bar: _Bar,
-    packed: Array,
-    units: Array,
-    products: Array,
-    lists: Array,
-    lengths: Array,
-) -> None:
+def _multiply_centres(contrasts: Contrasts, everyone: Array, work: _Work) -> None:
+    for first in range(0, len(everyone), PIECE):
+        picks = everyone[first : first + PIECE]
+        multiply(work.vectors, contrasts, picks, np.int64(CUBES), work.values)
+        for b in range(len(picks)):
+            store(work.centres, (first + b) * CUBES, load(work.values, b * PANEL, CUBES))
+
+
+@kernel(_nrt=False)
+def _screen(coarse: Coarse, everyone: Array, bar: _Bar, work: _Work) -> None:
     """List, per cube, the shuffles whose maximum it might raise."""
+    vectors, radii, centres, _, packed, units, products, lists, lengths = work
     round_panel(vectors, coarse, packed, units)
+    if coarse.pairs.shape[1]:
+        store(units, 0, splat(0.0, CUBES))
+        store(units, PANEL, splat(0.0, CUBES))
     slack, up, down = load(radii, 0, CUBES), splat(bar.sign, CUBES), splat(bar.other_sign, CUBES)
     for at in range(0, PANEL, CUBES):
         slack += load(units, PANEL + at, CUBES)
@@ -140,51 +184,50 @@ def _screen(
         multiply_coarsely(packed, coarse, picks, products)
         for b in range(len(picks)):
             centre = load(products, b * PANEL, CUBES) * load(units, 0, CUBES)
+            centre += load(centres, (first + b) * CUBES, CUBES)
             bound = max(centre * up, centre * down) + slack
             for at in range(CUBES, VECTORS * CUBES, CUBES):
                 bound += abs(load(products, b * PANEL + at, CUBES) * load(units, at, CUBES))
             open_cubes = bound > splat(_least_product(bar, picks[b]), CUBES)
             while open_cubes:
-                cube = np.uint64(lowest_bit(open_cubes))
+                own = np.uint64(lowest_bit(open_cubes))
                 open_cubes &= open_cubes - 1
-                lists[cube, np.uint64(lengths[cube])] = picks[b]
-                lengths[cube] += 1
+                lists[own, np.uint64(lengths[own])] = picks[b]
+                lengths[own] += 1
 
 
 @kernel(_nrt=False)
 def _compute(
-    tile: Columns,
-    scratch: Scratch,
-    contrasts: Contrasts,
-    coarse: Coarse,
-    bar: _Bar,
-    packed: Array,
-    units: Array,
-    values: Array,
-    lists: Array,
-    lengths: Array,
+    tile: Columns, scratch: Scratch, contrasts: Contrasts, coarse: Coarse, bar: _Bar, work: _Work
 ) -> None:
     """Shorten each cube's list by the product in integers, and compute what is left."""
-    up, down = splat(bar.sign, PANEL), splat(bar.other_sign, PANEL)
+    vectors, _, centres, offsets, packed, units, values, lists, lengths = work
+    sign, other_sign = np.float32(bar.sign), np.float32(bar.other_sign)
+    up, down = splat(sign, PANEL), splat(other_sign, PANEL)
     for cube in range(CUBES):
         listed, kept = lists[cube, : lengths[cube]], np.uint64(0)
         if not len(listed):
             continue
         lacking = fit_panel(tile, cube * PANEL, _ALL_INSIDE, scratch)
-        round_panel(scratch.panel, coarse, packed, units)
         scale = load(scratch.fit, SCALE * PANEL, PANEL)
-        unit, slack = load(units, 0, PANEL) * scale, load(units, PANEL, PANEL) * scale
+        for i in range(len(offsets)):
+            centre = splat(vectors[i, cube] * np.float32(coarse.pairs.shape[1] > 0), PANEL)
+            store(offsets, i * PANEL, load(scratch.panel, i * PANEL, PANEL) * scale - centre)
+        round_panel(offsets, coarse, packed, units)
+        unit, slack = load(units, 0, PANEL), load(units, PANEL, PANEL)
         one_way, other_way = unit * up, unit * down
         for first in range(0, len(listed), PIECE):
             picks = listed[first : first + PIECE]
             multiply_coarsely(packed, coarse, picks, values)
             for b in range(len(picks)):
-                r = load(values, b * PANEL, PANEL)
-                bound = largest(
-                    max(multiply_add(r, one_way, slack), multiply_add(r, other_way, slack))
+                r, pick = load(values, b * PANEL, PANEL), picks[b]
+                least, middle = _least_product(bar, pick), centres[pick, cube]
+                one = multiply_add(r, one_way, slack) - splat(least - middle * sign, PANEL)
+                other = multiply_add(r, other_way, slack) - splat(
+                    least - middle * other_sign, PANEL
                 )
-                listed[kept] = pick = picks[b]
-                kept += np.uint64(bound > _least_product(bar, pick))
+                listed[kept] = pick
+                kept += np.uint64(largest(max(one, other)) > 0)
         listed = listed[: np.int64(kept)]
         for first in range(0, len(listed), PIECE):
             picks = listed[first : first + PIECE]

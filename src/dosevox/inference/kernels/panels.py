@@ -14,6 +14,7 @@ from dosevox.core.jit import inner_kernel, kernel
 from dosevox.inference.kernels.products import PANEL, PIECE, Contrasts, multiply
 from dosevox.inference.kernels.simd import (
     WIDE,
+    Scalar,
     aligned_zeros,
     load,
     multiply_add,
@@ -67,7 +68,7 @@ def new_scratch(columns: Columns) -> Scratch:
 
 
 @inner_kernel()
-def _find_gaps(fewest: int, inside: Array, scratch: Scratch) -> int:
+def _find_gaps(fewest: int, inside: Array, scratch: Scratch) -> Scalar:
     """Count and add up the known doses, give the others their mean, and list the missing."""
     panel, fit, missing, gaps, _, _, _ = scratch
     zero, one, below = splat(0.0, WIDE), splat(1.0, WIDE), splat(-1.0, WIDE)
@@ -100,7 +101,7 @@ def _find_gaps(fewest: int, inside: Array, scratch: Scratch) -> int:
 
 
 @inner_kernel()
-def _fill_gaps(basis: Array, scratch: Scratch, lacking: int) -> None:
+def _fill_gaps(basis: Array, scratch: Scratch, lacking: Scalar) -> None:
     """Orthonormalise the basis on each voxel's own patients, and predict the others' dose.
 
     A sum over those present is the known sum over all, less that over the missing.
@@ -144,7 +145,7 @@ def _fill_gaps(basis: Array, scratch: Scratch, lacking: int) -> None:
 
 
 @inner_kernel()
-def fit_panel(columns: Columns, start: int, inside: Array, scratch: Scratch) -> int:
+def fit_panel(columns: Columns, start: int, inside: Array, scratch: Scratch) -> Scalar:
     """Fit the 64 columns from ``start`` on, and count the missing patients.
 
     ``inside`` is 1 for those that lie in the mask.
@@ -214,13 +215,13 @@ def fit_panel(columns: Columns, start: int, inside: Array, scratch: Scratch) -> 
 
 @inner_kernel()
 def panel_t(
-    scratch: Scratch, lacking: int, contrasts: Contrasts, picks: Array, out: Array, start: int
+    scratch: Scratch, lacking: Scalar, contrasts: Contrasts, picks: Array, out: Array, start: Scalar
 ) -> None:
     """Write the fitted panel's t for up to `PIECE` shuffles, each into a row of ``out``."""
     panel, fit, missing, gaps, terms, _, products = scratch
     weights, stride = contrasts.weights, len(panel) * PANEL
     zero, one, least = splat(0.0, _HALF), splat(1.0, _HALF), splat(_LEAST_SQUARES, _HALF)
-    multiply(panel, contrasts, picks, products)
+    multiply(panel, contrasts, picks, np.int64(PANEL), products)
     for b in range(len(picks)):
         for lane in range(0, PANEL, _HALF):
             r = load(products, b * PANEL + lane, _HALF) * load(fit, SCALE * PANEL + lane, _HALF)

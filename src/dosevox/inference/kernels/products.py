@@ -10,7 +10,7 @@ import numpy as np
 
 from dosevox.core.arrays import Array
 from dosevox.core.jit import inner_kernel
-from dosevox.inference.kernels.simd import WIDE, load, multiply_add, splat, store
+from dosevox.inference.kernels.simd import WIDE, Scalar, load, multiply_add, splat, store
 
 PANEL = 64
 PIECE = 48  # Shuffles whose products stay in the first-level cache.
@@ -29,12 +29,17 @@ class Contrasts(NamedTuple):
 
 
 def dense_contrasts(weights: Array) -> Contrasts:
-    return Contrasts(weights.astype(np.float32, "C"), np.empty((len(weights), 0), np.uint16), 1.0)
+    return Contrasts(
+        np.ascontiguousarray(weights, np.float32), np.empty((len(weights), 0), np.uint16), 1.0
+    )
 
 
 @inner_kernel()
-def multiply(panel: Array, contrasts: Contrasts, picks: Array, out: Array) -> None:
-    """Write the 64 products of each picked shuffle. ``out`` needs room for whole sixes of them."""
+def multiply(panel: Array, contrasts: Contrasts, picks: Array, lanes: Scalar, out: Array) -> None:
+    """Write a row of 64 products per picked shuffle, of which at least ``lanes`` are filled.
+
+    ``out`` needs room for a whole number of sixes.
+    """
     weights, members, gain = contrasts
     if members.shape[1]:
         for place in range(len(picks)):
@@ -48,7 +53,7 @@ def multiply(panel: Array, contrasts: Contrasts, picks: Array, out: Array) -> No
         a, b, c = picks[first], picks[min(first + 1, last)], picks[min(first + 2, last)]
         d, e = picks[min(first + 3, last)], picks[min(first + 4, last)]
         f = picks[min(first + 5, last)]
-        for lane in range(0, PANEL, WIDE):
+        for lane in range(0, lanes, WIDE):
             sa = sb = sc = sd = se = sf = splat(0.0, WIDE)
             for i in range(weights.shape[1]):
                 dose = load(panel, lane + i * PANEL, WIDE)
