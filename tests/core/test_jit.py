@@ -52,6 +52,7 @@ def test_kernels_give_the_same_results_as_plain_python(tmp_path):
 @pytest.mark.slow
 def test_both_vector_widths_give_the_same_bits(tmp_path):
     other = f"from dosevox.inference.kernels import simd; simd.WIDE = {16 if WIDE > 16 else 64}"
+    other += "; simd.PAIRS_AT_ONCE = False"  # As on processors without AVX2.
     found = results_elsewhere(tmp_path, "permutations", first=other, NUMBA_CACHE_DIR=str(tmp_path))
     np.testing.assert_equal(found, small_jobs.results(small_jobs.permutations))
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from dosevox.core.numba_internals import cache_on_disk
+from dosevox.core.numba_internals import QuickCompiler, cache_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,7 +45,8 @@ def inner_kernel(**options: Any) -> Callable[[Function], Function]:
 def _compiler(options: dict[str, Any]) -> Any:
     if isinstance(options.get("fastmath"), frozenset):
         options = options | {"fastmath": set(options["fastmath"])}
-    return numba.njit(nogil=True, error_model="numpy", **{"no_cfunc_wrapper": True} | options)
+    options = {"no_cfunc_wrapper": True, "pipeline_class": QuickCompiler, **options}
+    return numba.njit(nogil=True, error_model="numpy", **options)
 
 
 @cache

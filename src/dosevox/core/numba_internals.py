@@ -1,5 +1,6 @@
 """All that dosevox takes from outside Numba's public API."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -7,12 +8,26 @@ from numba import config, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.cgutils import get_or_insert_function as get_or_insert_function
 from numba.core.codegen import get_host_cpu_features
+from numba.core.compiler import Compiler
 
 
 def target_features() -> str:
     """The processor features that kernels are compiled for, as LLVM lists them."""
     chosen = getattr(config, "CPU_FEATURES")  # noqa: B009 (Numba sets it at run time.)
     return get_host_cpu_features() if chosen is None else chosen
+
+
+class QuickCompiler(Compiler):
+    """Numba's compiler without the garbage collector, which takes a twentieth of its time."""
+
+    def compile_extra(self, func: Any) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def cache_on_disk(compiled: Any, stamp: str) -> None:

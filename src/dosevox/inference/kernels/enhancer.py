@@ -60,10 +60,10 @@ class Enhancer:
 
     def largest_tfce(self, values: Array, peaks: Array, bounds: Array, *, exact: bool) -> float:
         """A map's largest score, given its part of `bounds`. Most blobs and signs are skipped."""
-        best = 0.0
-        for part in np.argsort(-bounds, axis=None).tolist():
+        best, parts = 0.0, enumerate(bounds.ravel().tolist())
+        for part, bound in sorted(parts, key=lambda each: -each[1]):
             number, side = divmod(part, len(self._signs))
-            if bounds[number, side] <= best:
+            if bound <= best:
                 break
             blob = self._lattice.blobs[number]
             layered = not exact and blob.voxels > _MOST_SORTED and self._lattice.sizes is None

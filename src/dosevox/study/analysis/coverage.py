@@ -77,7 +77,7 @@ def _erased(
     ids: Sequence[str],
     settings: AnalysisSettings,
 ) -> Problem:
-    fix = "Export their dose on a larger grid, or exclude them (in a study file, under [cohort.exclude])."
+    fix = "Export their dose on a larger grid, or exclude them (in a study, in [cohort.exclude])."
     known = np.sort(_covering(matrix, part, ids))[::-1]
     enough = known[math.ceil(LEAST_TESTED_SHARE * len(known)) - 1] if len(known) else 0
     if 0 < (lower := math.floor(100 * enough / len(ids)) / 100) < settings.min_coverage:
