@@ -21,6 +21,7 @@ from dosevox.ntcp.fitting.logistic import Logistic
 from dosevox.ntcp.models.dvh_matrix import DvhMatrix, Dvhs, read_dvhs
 from dosevox.ntcp.models.lkb import GEUD, LkbModel, probit_log_odds
 from dosevox.ntcp.models.model import Table, Term
+from dosevox.ntcp.models.uncertainty import Uncertainty, uncertainty_of
 from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.resampling.learner import Learnt, Split
 from dosevox.ntcp.tables.cohort_table import CohortTable, read_cohort, warn_of_exclusions
@@ -84,7 +85,11 @@ def fit_lkb(
     cohort = cohort_at(terms["n"].estimate)
     method = "Lyman-Kutcher-Burman model"
     model = LkbModel(
-        predictors=cohort.predictors, terms=terms, method=method, **cohort_fields(cohort)
+        predictors=cohort.predictors,
+        terms=terms,
+        method=method,
+        uncertainty=_uncertainty(cohort.design[GEUD].to_numpy(), terms),
+        **cohort_fields(cohort),
     )
     geuds = matrix.geud(n or _COARSE).T
 
@@ -103,6 +108,13 @@ def fit_lkb(
     return replace(
         found, methods=[f"{fitted} by maximum likelihood."], notes=[*found.notes, *notes]
     )
+
+
+def _uncertainty(geuds: Array, terms: dict[str, Term]) -> Uncertainty | None:
+    """That of the probit line, from its Fisher information."""
+    x, z = _with_ones(geuds), (geuds / terms["td50_gy"].estimate - 1) / terms["m"].estimate
+    weights = np.exp(-(z**2) - log_ndtr(z) - log_ndtr(-z)) / (2 * np.pi)
+    return uncertainty_of(np.linalg.pinv((x.T * weights) @ x), np.zeros(1))
 
 
 def _with_ones(geuds: Array) -> Array:

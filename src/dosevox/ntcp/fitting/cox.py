@@ -13,11 +13,15 @@ from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import EVENTS_PER_TERM, Fitter, wald_columns
 from dosevox.ntcp.models.cox import Baseline, CompetingHazard, CoxModel
 from dosevox.ntcp.models.model import Term
+from dosevox.ntcp.models.uncertainty import Level, Uncertainty
 from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.tables.cohort_table import CohortTable
 from dosevox.regression.cox import CoxFit, cox_regression
 from dosevox.regression.cox_likelihood import baseline_hazard, risk_sets
 from dosevox.regression.survival_curves import kaplan_meier
+
+# The baseline's error is kept for runs of events, since a single step would describe its patient.
+_EVENTS_PER_LEVEL, _MOST_LEVELS = 10, 10
 
 
 class Cox(Fitter):
@@ -49,6 +53,30 @@ class Cox(Fitter):
 
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
         return cox_columns(self._regress(x, training.outcome))
+
+    def uncertainty(self, x: Array, outcome: Outcome, slopes: Array) -> Uncertainty | None:
+        """The baseline's part is Tsiatis's."""
+        fit, time, event = self._regress(x, outcome), outcome.follow_up, outcome.values == 1
+        if fit.unbounded.any():
+            return None
+        order = np.argsort(-time, kind="stable")
+        weighted = np.exp(fit.linear_predictor)[:, None] * np.column_stack([np.ones(len(x)), x])
+        times = np.sort(time[event])
+        sums = weighted[order].cumsum(axis=0)[np.searchsorted(-time[order], -times, "right") - 1]
+        steps = 1 / sums[:, 0]
+        baseline, levels = self._baseline((x - x.mean(axis=0)) @ slopes, time, event), []
+        count = int(np.clip(times.size // _EVENTS_PER_LEVEL, 1, _MOST_LEVELS))
+        for end in np.unique([run[-1] for run in np.array_split(times, count)]):
+            own = steps * (times <= end) / steps[times <= end].sum()
+            centre = (own * steps) @ sums[:, 1:]
+            levels.append(Level(at=baseline.at(end), centre=centre.tolist(), variance=own @ own))
+        shrunk_by = (fit.coefficients - slopes).round(12).tolist()
+        return Uncertainty(
+            covariance=fit.covariance.tolist(), shrunk_by=shrunk_by, levels=tuple(levels)
+        )
+
+    def log_likelihood(self, x: Array, outcome: Outcome) -> float:
+        return self._regress(x, outcome).log_likelihood
 
     def own_fields(self, x: Array, terms: dict[str, Term], cohort: CohortTable) -> dict[str, Any]:
         slopes, rivals = np.array([t.estimate for t in terms.values()]), cohort.outcome.competing

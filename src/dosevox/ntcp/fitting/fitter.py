@@ -1,6 +1,7 @@
 """What the regression of each kind of outcome provides, and the model that is made of its fit."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from dosevox.io.json_values import plain
 from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.metrics.roc import Z95
 from dosevox.ntcp.models.model import RegressionModel, Term
+from dosevox.ntcp.models.uncertainty import MOST_TERMS, Uncertainty
 from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.tables.cohort_table import CohortTable
 from dosevox.regression.cox_likelihood import Ties
@@ -66,6 +68,14 @@ class Fitter(ABC):
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
         """The estimates of the columns ``x`` with their limits, p and se: any intercept's first."""
 
+    @abstractmethod
+    def uncertainty(self, x: Array, outcome: Outcome, slopes: Array) -> Uncertainty | None:
+        """That of the plain fit of the columns ``x``, for a model with these slopes."""
+
+    @abstractmethod
+    def log_likelihood(self, x: Array, outcome: Outcome) -> float:
+        """Its maximum, without a penalty."""
+
     def own_fields(self, x: Array, terms: dict[str, Term], cohort: CohortTable) -> dict[str, Any]:
         """What this kind of model holds beyond its terms."""
         return {}
@@ -100,7 +110,12 @@ class Fitter(ABC):
         products = {name: parts for name, parts in cohort.products.items() if name in terms}
         needed = {*terms, *(part for parts in products.values() for part in parts)}
         used = [p for p in cohort.predictors if needed & {*p.terms, *cohort.terms_of(p)}]
+        uncertainty, own = None, np.array([terms[name].estimate for name in training.names])
+        if 0 < own.size <= MOST_TERMS:
+            with suppress(DosevoxError):  # A penalty can keep terms that no plain fit tells apart.
+                uncertainty = self.uncertainty(x, cohort.outcome, own)
         return self.model_type(
+            uncertainty=uncertainty,
             predictors=tuple(predictor.keeping(needed) for predictor in used),
             terms=terms,
             transforms={n: t for n, t in cohort.transforms.items() if n in {p.name for p in used}},

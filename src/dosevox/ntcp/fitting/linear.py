@@ -8,6 +8,7 @@ from dosevox.core.arrays import Array
 from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import Fitter
 from dosevox.ntcp.models.model import LinearModel
+from dosevox.ntcp.models.uncertainty import Uncertainty, uncertainty_of
 from dosevox.ntcp.pipeline import Training
 from dosevox.regression.logistic import standardised_design
 
@@ -29,13 +30,17 @@ class Linear(Fitter):
         """As a share of the outcome's variance, so that their mean is 1 − R²."""
         return (linear_predictor - outcome.values) ** 2 / outcome.values.var()
 
+    def uncertainty(self, x: Array, outcome: Outcome, slopes: Array) -> Uncertainty | None:
+        estimates, covariance, freedom = _least_squares(x, outcome.values)
+        return uncertainty_of(covariance, estimates[1:] - slopes, critical=stdtrit(freedom, 0.975))
+
+    def log_likelihood(self, x: Array, outcome: Outcome) -> float:
+        y, estimates = outcome.values, _least_squares(x, outcome.values)[0]
+        return float(-y.size / 2 * (np.log(2 * np.pi * np.var(y - x @ estimates[1:])) + 1))
+
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
-        y = training.y
-        x, to_units = standardised_design(x, y.size)
-        inverse, freedom = np.linalg.pinv(x), max(len(x) - x.shape[1], 1)
-        estimates = to_units @ inverse @ y
-        variance = ((y - x @ (inverse @ y)) ** 2).sum() / freedom
-        errors = np.sqrt(variance) * np.linalg.norm(to_units @ inverse, axis=1)
+        estimates, covariance, freedom = _least_squares(x, training.y)
+        errors = np.sqrt(covariance.diagonal())
         margin = stdtrit(freedom, 0.975) * errors
         return {
             "estimate": estimates,
@@ -44,3 +49,11 @@ class Linear(Fitter):
             "p": 2 * stdtr(freedom, -np.abs(estimates) / np.maximum(errors, 1e-150)),
             "se": errors,
         }
+
+
+def _least_squares(design: Array, y: Array) -> tuple[Array, Array, int]:
+    """The estimates, their covariance and its degrees of freedom."""
+    x, to_units = standardised_design(design, y.size)
+    inverse, freedom = np.linalg.pinv(x), max(len(x) - x.shape[1], 1)
+    variance, weights = ((y - x @ (inverse @ y)) ** 2).sum() / freedom, to_units @ inverse
+    return weights @ y, variance * weights @ weights.T, freedom

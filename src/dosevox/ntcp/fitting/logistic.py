@@ -10,6 +10,7 @@ from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import Fitter
 from dosevox.ntcp.metrics.calibration import intercept_and_slope
 from dosevox.ntcp.models.model import LogisticModel
+from dosevox.ntcp.models.uncertainty import Uncertainty, uncertainty_of
 from dosevox.ntcp.pipeline import Training
 from dosevox.regression.logistic import Likelihood, LogisticFit, logistic_regression
 from dosevox.regression.logistic_profile import profile
@@ -40,6 +41,14 @@ class Logistic(Fitter):
 
     def squared_errors(self, outcome: Outcome, linear_predictor: Array, trained: Array) -> Array:
         return (expit(linear_predictor) - outcome.values) ** 2
+
+    def uncertainty(self, x: Array, outcome: Outcome, slopes: Array) -> Uncertainty | None:
+        fit = logistic_regression(x, outcome.values, firth=self.firth)
+        shrunk_by = fit.coefficients[1:] - slopes
+        return None if fit.separated else uncertainty_of(fit.covariance, shrunk_by)
+
+    def log_likelihood(self, x: Array, outcome: Outcome) -> float:
+        return logistic_regression(x, outcome.values).log_likelihood
 
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
         found = profile(x, training.y, firth=self.firth)

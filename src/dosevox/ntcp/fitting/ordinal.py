@@ -11,6 +11,7 @@ from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import Fitter, wald_columns
 from dosevox.ntcp.models.model import Term
 from dosevox.ntcp.models.ordinal import OrdinalModel
+from dosevox.ntcp.models.uncertainty import Uncertainty, uncertainty_of
 from dosevox.ntcp.pipeline import Training
 from dosevox.ntcp.tables.cohort_table import CohortTable
 from dosevox.regression.ordinal import OrdinalFit, ordinal_regression
@@ -26,6 +27,16 @@ class Ordinal(Fitter):
 
     def fit(self, training: Training) -> Estimates:
         return Estimates(0.0, _finite(training.x, training.y)[0].coefficients)
+
+    def uncertainty(self, x: Array, outcome: Outcome, slopes: Array) -> Uncertainty | None:
+        fit, separated = _finite(x, outcome.values)
+        steps = tuple(fit.grades[1:])
+        return (
+            None if separated else uncertainty_of(fit.covariance, fit.coefficients - slopes, steps)
+        )
+
+    def log_likelihood(self, x: Array, outcome: Outcome) -> float:
+        return ordinal_regression(x, outcome.values).log_likelihood
 
     def inference(self, x: Array, training: Training) -> dict[str, Array]:
         fit, separated = _finite(x, training.y)

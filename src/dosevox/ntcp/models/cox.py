@@ -1,6 +1,6 @@
 """A Cox model as a value that can be applied, saved and shared."""
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.io.records import Record
-from dosevox.ntcp.models.model import RegressionModel, Table
+from dosevox.ntcp.models.model import RegressionModel, Table, rows_of
+from dosevox.ntcp.models.uncertainty import Level, Uncertainty
 
 
 class Baseline(Record):
@@ -82,6 +83,19 @@ class CoxModel(RegressionModel):
         Without a horizon, it is the row's hazard relative to the average patient's.
         """
         relative = super().predict(table, extrapolate=extrapolate)
+        return self._by(horizon, relative, rows_of(table, self.predictors))
+
+    def shifted(self, table: Table, shift: Array, *, extrapolate: bool = False, **at: Any) -> Array:
+        relative = super().shifted(table, shift, extrapolate=extrapolate)
+        return self._by(at.get("horizon"), relative, table)
+
+    def level(self, uncertainty: Uncertainty, **at: Any) -> Level:
+        """A relative hazard is certain for the average patient."""
+        if (horizon := at.get("horizon")) is None:
+            return Level(centre=tuple(term.mean or 0 for term in self.terms.values()), variance=0)
+        return uncertainty.level(float(self.baseline.at(horizon)))
+
+    def _by(self, horizon: float | None, relative: Array, table: Table) -> Array:
         if horizon is None:
             return relative
         if not 0 < horizon <= self.longest_time:
@@ -99,7 +113,7 @@ class CoxModel(RegressionModel):
             np.diff(b.at(times[times <= horizon]), prepend=0)
             for b in (self.baseline, rival.baseline)
         )
-        risk, free = relative * 0, np.ones(relative.size)
+        risk, free = relative * 0, np.ones(relative.shape)
         for own, other in zip(*steps, strict=True):
             hazard = own * relative + other * rival_relative
             leaving = -free * np.expm1(-hazard)

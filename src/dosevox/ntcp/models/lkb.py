@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 from pydantic import model_validator
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtr
 
 from dosevox.core.arrays import Array
 from dosevox.io.tables.files import as_table, has_column
@@ -50,9 +50,23 @@ class LkbModel(RiskModel):
         return rows.assign(**{GEUD: matrix.for_rows(rows).geud(self.terms["n"].estimate)[:, 0]})
 
     def linear_predictor(self, table: Table, *, extrapolate: bool = False) -> Array:
-        geud = self.design(as_table(table), extrapolate=extrapolate)[GEUD].to_numpy()
+        return probit_log_odds(self._deviate(table, extrapolate))
+
+    @property
+    def slope_names(self) -> list[str]:
+        return [GEUD]
+
+    def term_values(self, table: Table, *, extrapolate: bool = False) -> pd.DataFrame:
+        return self.design(as_table(table), extrapolate=extrapolate)
+
+    def shifted(self, table: Table, shift: Array, *, extrapolate: bool = False, **at: Any) -> Array:
+        """The shift is one of the normal deviate. Limits take n as known."""
+        return ndtr(self._deviate(table, extrapolate) + shift)
+
+    def _deviate(self, table: Table, extrapolate: bool) -> Array:
+        geud = self.term_values(table, extrapolate=extrapolate)[GEUD].to_numpy()
         td50, m = self.terms["td50_gy"].estimate, self.terms["m"].estimate
-        return probit_log_odds((geud - td50) / (m * td50))
+        return (geud - td50) / (m * td50)
 
     def predict(self, table: Any, *, extrapolate: bool = False) -> Array:
         """The NTCP for each DVH, or for each row of a table of gEUDs."""

@@ -1,7 +1,7 @@
 """Models as values that can be applied, saved and shared."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
@@ -19,6 +19,7 @@ from dosevox.io.records import Record, checked
 from dosevox.io.tables.files import as_table, find_column
 from dosevox.ntcp.models.predictors import Predictor, design_matrix, row_names
 from dosevox.ntcp.models.transforms import Transform, own_terms, transformed
+from dosevox.ntcp.models.uncertainty import DRAWS, Level, Uncertainty
 from dosevox.ntcp.reported import Reported
 
 Table: TypeAlias = pd.DataFrame | str | PathLike[str]
@@ -63,6 +64,8 @@ class RegressionModel(Record, Reported):
         For each term that is a product, the terms that are multiplied.
     performance
         Figures by name. One that ends in ``_apparent`` needs its twin that ends in ``_validated``.
+    uncertainty
+        What limits are computed from. Published models and version-1 files have none.
     voxel
         For a voxel model, its region, anatomy and dose handling.
     excluded
@@ -90,6 +93,7 @@ class RegressionModel(Record, Reported):
     products: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     centre_column: str | None = None
     performance: dict[str, Any] | None = None
+    uncertainty: Uncertainty | None = Field(None, repr=False)
     voxel: dict[str, Any] | None = Field(None, repr=False)
     excluded: dict[str, str] = Field(default_factory=dict, exclude=True, repr=False)
 
@@ -106,12 +110,18 @@ class RegressionModel(Record, Reported):
             raise ValueError("a product must multiply the predictors' terms")
         if any(term.by_centre for term in self.terms.values()) and not self.centre_column:
             raise ValueError("terms that differ by centre need centre_column")
+        if self.uncertainty and len(self.uncertainty.shrunk_by) != len(self.slope_names):
+            raise ValueError("the uncertainty is not that of these terms")
         figures = self.performance or {}
         for name, value in figures.items():
             twin = f"{name.removesuffix('_apparent')}_validated"
             if name.endswith("_apparent") and value is not None and figures.get(twin) is None:
                 raise ValueError(f"{name} stands without {twin}")
         return self
+
+    @property
+    def slope_names(self) -> list[str]:
+        return [name for name in self.terms if name != "intercept"]
 
     def terms_of(self, predictor: Predictor) -> list[str]:
         return own_terms(predictor, self.transforms)
@@ -208,6 +218,34 @@ class RegressionModel(Record, Reported):
                 raise DosevoxError(f"No row can be predicted: {listed}.", fix="Fill in the values.")
             warnings.warn(f"Some predictors have no value: {listed}.", stacklevel=2)
         return predicted
+
+    def shifted(self, table: Table, shift: Array, *, extrapolate: bool = False, **at: Any) -> Array:
+        """The predictions, were ``shift`` (..., rows) added to the linear predictor."""
+        return self.response(self.linear_predictor(table, extrapolate=extrapolate) + shift)
+
+    def level(self, uncertainty: Uncertainty, **at: Any) -> Level:
+        return uncertainty.levels[0]
+
+    def interval(self, table: Table, *, extrapolate: bool = False, **at: Any) -> Array:
+        """The lower and upper 95% limits of each row's prediction, or NaN if the model has none.
+
+        An ordinal model takes ``grade`` and a Cox model ``horizon``, as in ``predict``.
+        """
+        return self._spread(table, Uncertainty.margins, 2, extrapolate, at)
+
+    def draws(self, table: Table, *, extrapolate: bool = False, **at: Any) -> Array:
+        """(draws, rows) of plausible predictions. Those of two tables pair up, draw by draw."""
+        return self._spread(table, Uncertainty.deviations, DRAWS, extrapolate, at)
+
+    def _spread(
+        self, table: Table, errors: Callable[..., Array], count: int, extrapolate: bool, at: Any
+    ) -> Array:
+        table = rows_of(table, self.predictors)
+        values = self.term_values(table, extrapolate=extrapolate).to_numpy(float)
+        if self.uncertainty is None:
+            return np.full((count, len(table)), np.nan)
+        shift = errors(self.uncertainty, values, self.level(self.uncertainty, **at))
+        return self.shifted(table, shift, extrapolate=True, **at)
 
     def predictions(self, table: Table, **options: Any) -> dict[str, Array]:
         """What ``predict`` gives, as the columns of a table."""
@@ -310,4 +348,5 @@ class LogisticModel(RiskModel):
         }
         note = f"Recalibrated with intercept {intercept:.4g} and slope {slope:.4g}."
         name = f"{self.name} (recalibrated)".strip()
-        return self.replace(name=name, terms=terms, notes=(*self.notes, note), performance=None)
+        unknown = {"performance": None, "uncertainty": None}
+        return self.replace(name=name, terms=terms, notes=(*self.notes, note), **unknown)

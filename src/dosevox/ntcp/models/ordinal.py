@@ -10,6 +10,7 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import label
 from dosevox.ntcp.models.model import LogisticModel, RegressionModel, Table, Term
+from dosevox.ntcp.models.uncertainty import Level, Uncertainty
 from dosevox.regression.ordinal import grade_risks
 
 
@@ -56,6 +57,18 @@ class OrdinalModel(RegressionModel):
         chances = super().predict(table, extrapolate=extrapolate)
         return chances if grade is None else chances[:, self._place(grade) :].sum(axis=1)
 
+    def shifted(self, table: Table, shift: Array, *, extrapolate: bool = False, **at: Any) -> Array:
+        chances, grade = super().shifted(table, shift, extrapolate=extrapolate), at.get("grade")
+        if grade is None:
+            return chances @ self.grades
+        return chances[..., self._place(grade) :].sum(axis=-1)
+
+    def level(self, uncertainty: Uncertainty, **at: Any) -> Level:
+        """For the mean grade, that of the best known step up the scale."""
+        if (grade := at.get("grade")) is None:
+            return min(uncertainty.levels, key=lambda level: level.variance)
+        return uncertainty.levels[self._place(grade) - 1]
+
     def predictions(self, table: Table, **options: Any) -> dict[str, Array]:
         chances, names = self.predict(table, **options), list(map(label, self.grades))
         return {
@@ -75,6 +88,9 @@ class OrdinalModel(RegressionModel):
         }
         fields["terms"] = {"intercept": intercept, **self.terms}
         fields |= {"endpoint": f"{self.outcome} of {label(grade)} or more", "performance": None}
+        if doubt := self.uncertainty:
+            levels = (self.level(doubt, grade=grade),)
+            fields["uncertainty"] = doubt.model_copy(update={"levels": levels})
         return LogisticModel(**fields)
 
     def _place(self, grade: float) -> int:
