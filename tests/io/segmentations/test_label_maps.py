@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dosevox as dv
+from dosevox.io.segmentations.label_names import names_in_file
 from tests.io import phantom as ph
 
 GRID = dv.Grid.aligned((8, 9, 6), (1, 2, 2.5), (-4, 10, 3))
@@ -145,3 +146,15 @@ def test_totalsegmentators_own_file(public_data):
     assert len(structures) == 40
     assert structures["spleen"].volume_cc == pytest.approx(260.01, abs=0.01)
     assert structures["liver"].volume_cc == pytest.approx(1062.45, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.txt", "1 heart\r2 O\u0308sophagus\r"),
+        ("labels.csv", "value,name\n(no),(text)\n1.0E+00,heart\n2,Ösophagus\n"),
+    ],
+)
+def test_a_label_list_as_other_programs_save_it(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert names_in_file(tmp_path / name) == {(0, 1): "heart", (0, 2): "Ösophagus"}

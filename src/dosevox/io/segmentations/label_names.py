@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dosevox.core.errors import DosevoxError
+from dosevox.core.values import label
 from dosevox.io.damage import reading
 
 # By layer and value. Only Slicer's files, whose segments may overlap, have more than layer 0.
@@ -44,7 +45,7 @@ def numbered(pairs: Iterable[tuple[Any, Any]]) -> Names:
     """Pairs of a value and a name, in either order. Pairs of any other kind are passed over."""
     names: Names = {}
     for pair in pairs:
-        first, second = (str(part).strip().removesuffix(".0") for part in pair)
+        first, second = (label(part) for part in pair)
         value, name = (first, second) if first.isdecimal() else (second, first)
         is_named = value.isdecimal() and int(value) and name and not name.isdecimal()
         if is_named and names.setdefault((0, int(value)), name) != name:
@@ -64,7 +65,7 @@ def names_in_file(path: Path) -> Names:
 def _text(path: Path) -> str:
     from dosevox.io.tables.cells import decode
 
-    return decode(path.read_bytes(), path)
+    return "\n".join(decode(path.read_bytes(), path).splitlines())
 
 
 def _from_json(path: Path) -> Names:
@@ -95,7 +96,8 @@ def _from_table(path: Path) -> Names:
     from dosevox.io.tables.cells import read_cells
 
     cells = read_cells(path, None)
-    rows = [[str(cell or "").removesuffix(".0") for cell in row] for row in cells.rows]
+    rows = [list(map(label, row)) for row in cells.rows]
+    rows = [row for row in rows if any(map(str.isdecimal, row))]  # Not a row of units or notes.
     columns = dict(zip(map(str, cells.header), zip(*rows, strict=True), strict=False))
     whole = [key for key, column in columns.items() if all(map(str.isdecimal, column))]
     worded = [key for key in columns if key not in whole]
