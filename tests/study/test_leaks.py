@@ -43,6 +43,12 @@ def test_an_outline_of_any_name_stays_out_of_results_and_models(result):
     assert "rper" not in text
 
 
+def test_an_outline_is_no_organ_among_the_features(result):
+    columns = dv.extract_features(result.folder.parent, dvh={"*": ["Dmean"]}, n_jobs=1).columns
+    assert "heart_Dmean" in columns
+    assert not {"Körper_Dmean", "Haut_Dmean"} & set(columns)
+
+
 def test_a_small_group_is_withheld_and_a_second_copy_replaces_the_first(result, tmp_path):
     for _ in range(2):
         shared = dv.load_results(dv.export_shareable(result.folder, tmp_path / "copy"))
@@ -71,7 +77,9 @@ def test_the_outline_in_older_results_and_models_is_found_and_replaced(result):
     own = dv.Volume(np.roll(body_mask(ct), 1, axis=0), ct.grid)
     assert outline_names(replace(result, structures={"Kopf": own, "heart": heart})) == {"Kopf"}
     structures = {"Kopf": dv.Structure.from_mask(own), "heart": dv.Structure.from_mask(heart)}
-    packed = faceless_anatomy(encode_arrays(pack_anatomy(ct, structures)))
+    older = encode_arrays(pack_anatomy(ct, structures))
+    assert "structure/Kopf" not in decode_arrays(faceless_anatomy(older, ("heart",)))
+    packed = faceless_anatomy(older, ("Kopf",))
     after = unpack_anatomy(decode_arrays(packed), "").structures
     assert np.array_equal(after["Kopf"].mask(ct.grid), body_mask(ct))
     assert np.array_equal(after["heart"].mask(ct.grid), heart.array)

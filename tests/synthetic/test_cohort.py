@@ -116,3 +116,9 @@ def test_the_planted_patch_lies_on_the_rectal_wall(degrees):
         row, column = np.unravel_index(np.nanargmin(apart), apart.shape)
         assert abs((column * 10 - degrees + 180) % 360 - 180) <= 15 and 24 <= row <= 36
         assert dv.dvh(patient.dose, patch).metric("Dmean") == pytest.approx(planted_gy, abs=1)
+
+
+def test_a_real_cohorts_table_is_never_replaced(tmp_path):
+    (tmp_path / "outcomes.csv").write_text("patient_id,toxicity\nA,1\n")
+    with pytest.raises(dv.DosevoxError, match="already exists"):
+        dv.thorax_cohort(10).write(tmp_path)

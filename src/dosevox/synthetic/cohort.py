@@ -19,6 +19,8 @@ from dosevox.core.parallel import thread_map
 from dosevox.core.progress import track
 from dosevox.geometry.volume import Volume
 from dosevox.io.files import write_text
+from dosevox.io.outputs import FileOutput, not_own
+from dosevox.io.tables.files import read_table
 from dosevox.structures.structure import Structure
 from dosevox.synthetic.case import Case
 from dosevox.synthetic.chest_case import ChestCase
@@ -86,7 +88,7 @@ class SyntheticCohort:
         Parameters
         ----------
         folder
-            Where to write. Files of the same names are replaced.
+            Where to write. An earlier synthetic cohort's files are replaced, and no other's.
         dicom
             Write DICOM exports instead of NIfTI files.
         settings
@@ -95,6 +97,10 @@ class SyntheticCohort:
             The number of threads; by default, one per core.
         """
         root = Path(folder)
+        if (root / "outcomes.csv").exists():
+            FileOutput("synthetic cohort", self._is_like_table).check(root / "outcomes.csv")
+        elif (root / "study.toml").exists():
+            raise not_own(root / "study.toml", "synthetic cohort")
 
         def write_patient(patient_id: str) -> None:
             target = root / "patients" / patient_id
@@ -114,6 +120,10 @@ class SyntheticCohort:
         write_text(root / "outcomes.csv", self.table.to_csv(index=False, lineterminator="\n"))
         write_text(root / "study.toml", tomlkit.dumps(self._study(settings or {})))
         return root / "study.toml"
+
+    def _is_like_table(self, path: Path) -> bool:
+        """Users edit a synthetic table to try things out, but most of its columns stay."""
+        return 2 * len(set(read_table(path)) & set(self.table)) > len(self.table.columns)
 
     def _study(self, changes: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         study: dict[str, dict[str, Any]] = {

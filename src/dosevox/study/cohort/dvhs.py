@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -15,6 +16,8 @@ from dosevox.core.values import quoted
 from dosevox.dose.histogram import DVH, PartialCoverageWarning, dvh
 from dosevox.dose.metrics import parse_metric
 from dosevox.structures.names import is_organ, is_target
+from dosevox.structures.skin import Skin
+from dosevox.structures.structure import Structure
 from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.cohort.measures import metric_column
 from dosevox.study.cohort.source import PatientSource
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
     from dosevox.io.patient.folder import PatientFolder
 
 _BIN_GY = 0.01
+
+_AROUND_MM, _NARROWEST_BODY_MM = 6.0, 100.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,23 @@ def dvh_metrics(
     }
 
 
+def _outlines(structures: Mapping[str, Structure], opened: "PatientFolder") -> set[str]:
+    """Those that follow the skin. The CT is read only if one reaches around all the others."""
+    if not structures:
+        return set()
+    boxes = np.array([structure.bounds_mm[:, :2] for structure in structures.values()])
+    short_mm = np.maximum(
+        boxes[:, 0] - boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0) - boxes[:, 1]
+    )
+    is_around = short_mm.max(axis=1) <= _AROUND_MM
+    if (is_around & (np.ptp(boxes, axis=1).min(axis=1) >= _NARROWEST_BODY_MM)).any():
+        with suppress(DosevoxError):  # No metric needs the CT.
+            if (ct := opened.ct()) is not None:
+                follows = Skin(ct).is_followed_by
+                return {n for n, own in structures.items() if not is_target(n) and follows(own)}
+    return set()
+
+
 def measure(
     source: PatientSource,
     wanted: Mapping[str, Sequence[str]],
@@ -76,6 +98,9 @@ def measure(
                 names += [name] if opened.structures()[others[name]].volume_cc else []
             except DosevoxError:  # Nobody asked for this one by name, so it stops nothing.
                 gaps[name] = "it cannot be read"
+        unasked = {name: opened.structures()[others[name]] for name in names if name in others}
+        outlines = _outlines(unasked, opened)
+        names = [name for name in names if name not in outlines]
     structures = source.anatomy(dict.fromkeys(names), ct=False, opened=opened).structures
 
     courses = source.courses(opened=opened)

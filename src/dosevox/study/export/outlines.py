@@ -33,16 +33,18 @@ def outline_names(result: StudyResult) -> set[str]:
 
 
 @lru_cache(maxsize=1)  # All models of a study hold the same.
-def faceless_anatomy(packed: str) -> str:
-    """An older model's anatomy, with the mean CT's outline in place of the template's."""
+def faceless_anatomy(packed: str, guides: tuple[str, ...]) -> str:
+    """An older model's anatomy without outlines. One that guides gives way to the mean CT's."""
     anatomy = unpack_anatomy(decode_arrays(packed), "the model's anatomy")
     ct, structures = anatomy.ct, dict(anatomy.structures)
     assert ct is not None
     if not (outlines := _following(ct, structures)):
         return packed
     for name in outlines:
-        inside = faceless(structures[name].coverage(ct.grid) > 0.25, ct)
-        structures[name] = Structure.from_mask(Volume(inside, ct.grid), name=name)
+        own = structures.pop(name)
+        if name in guides:
+            inside = faceless(own.coverage(ct.grid) > 0.25, ct)
+            structures[name] = Structure.from_mask(Volume(inside, ct.grid), name=name)
     return encode_arrays(pack_anatomy(ct, structures))
 
 

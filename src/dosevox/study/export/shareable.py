@@ -270,5 +270,6 @@ def _model(model: dict[str, Any]) -> dict[str, Any]:
         for name, aliases in voxel["reading"]["structures"].items()
     }
     if model.get("format_version") == 1:
-        voxel = voxel | {"anatomy": faceless_anatomy(voxel["anatomy"])}
+        guides = tuple(voxel["registration"]["structures"])
+        voxel = voxel | {"anatomy": faceless_anatomy(voxel["anatomy"], guides)}
     return model | {"voxel": voxel | {"reading": voxel["reading"] | {"structures": spellings}}}

@@ -86,7 +86,7 @@ def extract_features(
     changes = {"dvh": dvh, "pet": pet, "radiomics": radiomics}
     plan = plan_features(study, changes, dose or {})
     if out is not None:
-        FEATURE_TABLE.check(out, [plan.cohort and plan.cohort.study.cohort.table])
+        FEATURE_TABLE.check(out, [plan.cohort.study.cohort.table] if plan.cohort else [])
     settings = plan.settings
     columns = settings.pet.columns if settings.pet else ()
     supplied = plan.table[find_columns(plan.table, columns)].set_axis(list(columns), axis=1)
