@@ -38,7 +38,7 @@ def locate_sources(
     min_coverage: float = PermutationOptions.min_coverage,
     safeguards: bool = PermutationOptions.safeguards,
     alpha: float = InferenceOptions.alpha,
-    permutations: int = FULL.permutations,
+    permutations: int | None = None,
     seed: int = PermutationOptions.seed,
     n_jobs: int | None = None,
     rows: ArrayLike | None = None,
@@ -67,7 +67,7 @@ def locate_sources(
     alpha
         The corrected p up to which a source is reported.
     permutations
-        How many stand behind each p.
+        How many stand behind each p. By default 1,000, and more if ``alpha`` is below 0.01.
     seed, n_jobs
         The same seed gives the same bits on any number of threads.
     periodic, poles, cell_sizes
@@ -91,6 +91,7 @@ def locate_sources(
     True
     """
     options = InferenceOptions(alternative=alternative, alpha=alpha)
+    permutations = FULL.permutations_at(alpha) if permutations is None else permutations
     PermutationOptions(permutations, seed, min_coverage, safeguards)
     if not (isinstance(level, Real) and 0 < level < 1):
         raise DosevoxError(f"level is {level!r}.", fix="Give a probability, such as 0.95.")

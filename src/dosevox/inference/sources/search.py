@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
+from dosevox.core.progress import show_progress
 from dosevox.inference.design import Design, fit_null_model
 from dosevox.inference.null import null_maxima
 from dosevox.inference.options import InferenceOptions
@@ -20,6 +21,7 @@ from dosevox.inference.sources.posterior import Posterior, sample_posterior
 from dosevox.regression.families import family_of
 
 MOST_SOURCES = 5
+_MOST_PERMUTATIONS = 100_000
 _FIRST_LOOK = 125  # Permutations after which most tests that will fail have failed.
 _PAIRED = 700  # Candidates of which every pair is tried.
 _INTERIM_DRAWS = 2000
@@ -31,6 +33,10 @@ _SECOND_GAIN, _LATER_GAIN = 15.0, 20.0
 class Effort(NamedTuple):
     permutations: int
     draws: int
+
+    def permutations_at(self, alpha: float) -> int:
+        """A stricter level needs more."""
+        return min(max(self.permutations, round(10 / alpha)), _MOST_PERMUTATIONS)
 
 
 FULL = Effort(1000, 12_000)
@@ -91,7 +97,8 @@ class SourceSearch:
         options = InferenceOptions(("max_t",), self.options.alternative)
         own, beaten = int(not shuffles.enumerated), 0
         for start, stop in ((0, min(_FIRST_LOOK, shuffles.count)), (_FIRST_LOOK, shuffles.count)):
-            maxima = null_maxima(prepared, shuffles, options, start, stop, n_jobs=1)["max_t"]
+            with show_progress(False):  # These are many, and each is over at once.
+                maxima = null_maxima(prepared, shuffles, options, start, stop, n_jobs=1)["max_t"]
             beaten += int(np.count_nonzero(maxima >= t - 1e-5 * abs(t)))
             if beaten > self.options.alpha * (shuffles.count + own) and not to_the_end:
                 break

@@ -65,8 +65,7 @@ class CohortSources:
         settings, row = some.settings, {id: n for n, id in enumerate(self.search.patients.ids)}
         design = some.plan()[0]
         require_events(design)
-        # A stricter level needs more permutations to be reached at all.
-        enough = max(effort.permutations, round(10 / settings.alpha))
+        enough = effort.permutations_at(settings.alpha)
         effort = effort._replace(permutations=min(enough, settings.permutations))
         rows = np.array([row[id] for id in some.patients.ids])
         candidates = self.candidates(n_jobs)
