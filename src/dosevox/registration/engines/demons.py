@@ -51,6 +51,8 @@ _FIRST = _Stage(15, 1, 3.0, 1.15)
 _COARSE = _Stage(12, 1, 1.1, 1.15)
 _MIDDLE = _Stage(12, 2, 1.0, 0.7, gain=1.8, momentum=0.75, least_weight=13.5)
 _FINEST = _Stage(2, 3, 0.55, 0.45, gain=1.0, momentum=0.6, least_weight=4.0)
+# Where the finest level is also the coarsest, a look costs next to nothing.
+_ONLY = _Stage(6, 1, 0.55, 0.45, gain=1.0, momentum=0.6, least_weight=5.0)
 # How fast a force fades as its node moves. It would be 2 if no weight came from damping.
 _STIFFNESS = np.float32(1.25)
 
@@ -66,15 +68,13 @@ def run_demons(
     # At full resolution a tube's steps would print on the warp, and show where it ends.
     closed = [name for name in guides if not template.options.has_open_ends(name)]
     field = coarse_field(template, patient, matrix, guides)
-    finer = template.levels[:-1]
-    for level in reversed(finer or template.levels):
-        if finer:
-            field = blur(double(field * np.float32(2)), 0.5)
-        finest = level is template.levels[0]
-        terms = image_terms(
-            template, level, patient, matrix, closed if finest and finer else guides
-        )
-        field = _run_stage(terms, field, _FINEST if finest else _MIDDLE, pool)
+    if len(template.levels) == 1:
+        terms = image_terms(template, template.levels[0], patient, matrix, guides)
+        return _run_stage(terms, field, _ONLY, pool)
+    for level in reversed(template.levels[:-1]):
+        names, stage = (closed, _FINEST) if level is template.levels[0] else (guides, _MIDDLE)
+        terms = image_terms(template, level, patient, matrix, names)
+        field = _run_stage(terms, blur(double(field * np.float32(2)), 0.5), stage, pool)
     return field
 
 

@@ -18,7 +18,7 @@ from dosevox.registration.prepare.template import Template
 # A term's weight; the squared gradient below which it sees only noise; and its damping, which
 # shortens the step where the images differ by more than their gradients can explain.
 _CT_TUNING = (2.0, 0.3, 0.4)
-_GUIDE_TUNING = (2.8, 0.02, 0.3)
+_GUIDE_TUNING = (2.5, 0.02, 0.3)
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,8 +32,9 @@ _LABELS = {
     "registered": "the mean Dice of the registration structures",
     "independent": "the mean Dice of the other structures",
 }
+LEFT_TO_RIGHT = "left to right"
 # By axis: the flip in words, and how much better it may make the CTs agree.
-_FLIPS = {"x": ("left to right", 0.03), "y": ("front to back", 0.04), "z": ("head to feet", 0.04)}
+_FLIPS = {"x": (LEFT_TO_RIGHT, 0.03), "y": ("front to back", 0.04), "z": ("head to feet", 0.04)}
 _LEAST_AFFINE_SIMILARITY = 0.25
 _LEAST_SCANNED = 0.2
 _MOST_FOLDED = 0.01
@@ -83,7 +84,7 @@ class Gate:
         for start in STARTS:
             scores = scores_from(start)
             # The test for a mirror image is the same from every start.
-            if not self.failures(scores) or _FLIPS["x"][0] in flips(scores):
+            if not self.failures(scores) or LEFT_TO_RIGHT in flips(scores):
                 return start
             badness[start] = self.badness(scores)
         return min(badness, key=badness.__getitem__)

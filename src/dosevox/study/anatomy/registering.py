@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import pandas as pd
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.io.images.formats import image_stem
 from dosevox.registration.pairwise import STARTS
-from dosevox.registration.quality.gate import Gate, fit_gate, flips
+from dosevox.registration.quality.gate import LEFT_TO_RIGHT, Gate, fit_gate, flips
 from dosevox.registration.quality.scores import score_rows
 from dosevox.study.anatomy.alignment import Alignment, Match, OutsideField
 from dosevox.study.anatomy.frame import Frame
@@ -88,6 +88,8 @@ def register_cohort(
     jobs = [(subject, fields[id] if fields else STARTS[0]) for id, subject in run.subjects.items()]
     found = spread(partial(_match, frame), jobs, "Registering")
     matches = dict(zip(run.subjects, found, strict=True))
+    if _stored_as_mirror_images(run, frame, matches):
+        return register_cohort(run, replace(frame, mirrored=None), fields)
     _stop_if_template_differs(matches, template_id)
     gate = fit_gate(match.scores for id, match in matches.items() if id != template_id)
 
@@ -111,6 +113,16 @@ def _match(frame: Frame, job: tuple[Subject, str | OutsideField]) -> Match:
 def _retry(frame: Frame, gate: Gate, subject: Subject) -> Match:
     start = gate.best_start(lambda start: Alignment(frame, subject, start).scores())
     return Alignment(frame, subject, start).match()
+
+
+def _stored_as_mirror_images(run: Run, frame: Frame, matches: Mapping[str, Match]) -> bool:
+    """Whether the chests of one side, and only those, are flipped in their files: no accident."""
+    flipped: dict[bool, list[bool]] = {False: [], True: []}
+    for id, match in matches.items():
+        other_side = run.subjects[id].source.mirrored != frame.mirrored
+        flipped[other_side].append(LEFT_TO_RIGHT in flips(match.scores))
+    own, other = (sum(found) > max(len(found) / 2, 2) for found in flipped.values())
+    return other and not own
 
 
 def _stop_if_template_differs(matches: Mapping[str, Match], template_id: str | None) -> None:
