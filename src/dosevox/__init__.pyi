@@ -101,6 +101,8 @@ from .study.cohort.dvhs import cohort_dvhs as cohort_dvhs
 from .study.demo import run_demo as run_demo
 from .study.doses.registered import RegisteredDoses as RegisteredDoses
 from .study.doses.registered import load_doses as load_doses
+from .study.export.new_patients import ContouredPatients as ContouredPatients
+from .study.export.new_patients import contour_patients as contour_patients
 from .study.export.regions import export_regions as export_regions
 from .study.export.shareable import export_shareable as export_shareable
 from .study.features.extraction import FeatureWarning as FeatureWarning

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from dosevox.core.errors import DosevoxError
-from dosevox_cli.options import Jobs
+from dosevox_cli.commands.model import options as shared
+from dosevox_cli.options import Jobs, Keep
 
 
 def register(app: typer.Typer) -> None:
@@ -14,7 +15,9 @@ def register(app: typer.Typer) -> None:
 
 
 def export(
-    results: Annotated[Path, typer.Argument(help="A study's results folder.")],
+    results: Annotated[
+        Path, typer.Argument(help="A study's results folder or, for new patients, a model file.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     format: Annotated[
         str | None,
@@ -28,8 +31,18 @@ def export(
         typer.Option(metavar="NAME", help="Repeatable. [default: those of the corrected tests]"),
     ] = None,
     patient: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Repeatable. [default: everyone]")
+        list[str] | None,
+        typer.Option(
+            metavar="ID|DIR",
+            help="Repeatable: a study's patient, or a new one's folder. [default: everyone]",
+        ),
     ] = None,
+    patients: shared.Cohort = None,
+    side: Annotated[
+        str | None, typer.Option(metavar="left|right", help="For a model of a mirrored study.")
+    ] = None,
+    read: shared.Reading = None,
+    keep: Keep = None,
     outcome: Annotated[
         str | None, typer.Option(metavar="NAME", help="One of the study's further outcomes.")
     ] = None,
@@ -39,7 +52,35 @@ def export(
     ] = False,
     jobs: Jobs = None,
 ) -> None:
-    """Carry regions to each patient, or copy results to share."""
+    """Carry regions to a study's patients or to new ones, or copy results to share."""
+    kind: Any = (format or "nifti").lower()
+    if results.is_file() or results.suffix.lower() == ".json":
+        if shareable or outcome or bool(patient) == bool(patients):
+            raise DosevoxError(
+                "A model's regions are drawn on new patients.",
+                fix="Give --patient FOLDER or --patients FOLDER, and no --shareable or --outcome.",
+            )
+        from dosevox.study.export.new_patients import contour_patients
+
+        files, notes = contour_patients(
+            results,
+            patients or patient or (),
+            out,
+            format=kind,
+            regions=region or (),
+            side=side,
+            options=shared.pairs(read, "--read"),
+            keep=keep or (),
+            n_jobs=jobs,
+        )
+        shared.list_patients({id: " ".join(own) for id, own in notes.items()}, "Notes", None)
+        typer.echo(f"Wrote {len(files)} files to {out}. Check each patient's regions.png.")
+        return
+    if patients or side or read or keep:
+        raise DosevoxError(
+            "--patients, --side, --read and --keep are for new patients.",
+            fix=f"Leave them out, or give a model, such as {results / 'models' / 'sources.json'}.",
+        )
     if shareable:
         if format or region or patient or outcome:
             raise DosevoxError(
@@ -53,7 +94,6 @@ def export(
         return
     from dosevox.study.export.regions import export_regions
 
-    kind: Any = (format or "nifti").lower()
     files = export_regions(
         results,
         out,

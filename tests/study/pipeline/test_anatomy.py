@@ -151,6 +151,15 @@ def test_mirrored_patients_line_up_and_export_undoes_the_mirror(copy, finished, 
     assert region.grid.matches(patient.ct.grid)
     assert patient.structures["lung_right"].mask(region.grid)[region.array > 0].mean() > 0.8
 
+    model, patients = copy.results / "models/tfce.json", [copy.patient(turned[0])]
+    with pytest.raises(dv.DosevoxError, match="side"):
+        dv.contour_patients(model, patients, tmp_path / "new")
+    drawn = dv.read_volume(
+        dv.contour_patients(model, patients, tmp_path / "new", side="R").files[0]
+    )
+    assert drawn.grid.matches(region.grid)
+    assert drawn.array[region.array > 0].mean() > 0.7
+
     from dosevox.study.prediction.voxel_model import voxel_predictors
 
     voxel, folders = result.models["tfce"]["voxel"], {turned[0]: copy.patient(turned[0])}

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 import dosevox as dv
-from dosevox.study.prediction.voxel_model import _Applied, voxel_predictors
+from dosevox.study.prediction.voxel_model import VoxelModel, voxel_predictors
 from tests.study.pipeline.test_anatomy import scramble, shrink_dose
 
 
@@ -65,7 +65,7 @@ def test_neither_the_templates_own_names_nor_its_face_travel(copy):
     ).run()
 
     assert "Heart Zwolinska" in result.structures
-    model = _Applied.open(result.models["whole_region"]["voxel"]).template.patient
+    model = VoxelModel.open(result.models["whole_region"]["voxel"]).anatomy.template.patient
     assert set(model.structures) >= {"body", "lung_left", "heart"}
     assert "Heart Zwolinska" not in model.structures
     mean = result.template["ct"]

@@ -27,7 +27,7 @@ _FROM_CT = (
 )
 _DETACHED_STUDY = "1.2.840.10008.3.1.2.3.1"
 _COLOURS = ((230, 97, 1), (0, 114, 178), (0, 158, 115), (204, 121, 167), (240, 228, 66))
-_LONGEST_NAME, _LONGEST_LABEL = 64, 16
+_LONGEST_NAME, _LONGEST_LABEL, _LONGEST_TEXT = 64, 16, 1024
 
 Contours = list[tuple[int, Array]]
 
@@ -66,22 +66,34 @@ def write_rtstruct(
     """
     try:
         source = PatientFolder(patient_folder, options)
-        if not source.export or not source.export.series:
-            raise DosevoxError(
-                "An RTSTRUCT refers to a DICOM CT, and this folder has none.",
-                fix="Export the regions as NIfTI instead.",
-                file=patient_folder,
-            )
-        series = source.export.series
-        contours = {name: contours_on(series, shape) for name, shape in structures.items()}
-        dataset = structure_set(contours, series, label)
-        for header in source.export.scan.headers:
-            ours = header.text("ManufacturerModelName") == dataset.ManufacturerModelName
-            if header.path.resolve() == Path(path).resolve() and not ours:
-                raise DosevoxError("This is an input.", fix="Write to another file.", file=path)
+        return write_structure_set(structures, source, Path(path), label=label)
     except DosevoxError as error:
         raise error.of_patient(Path(patient_folder).name) from error.__cause__
-    save(dataset, Path(path))
+
+
+def write_structure_set(
+    structures: Mapping[str, Structure | Volume],
+    source: PatientFolder,
+    path: Path,
+    *,
+    label: str = "dosevox",
+    descriptions: Mapping[str, str] | None = None,
+) -> tuple[str, ...]:
+    """`write_rtstruct` for a folder that is open already, with a description of each ROI."""
+    if not source.export or not source.export.series:
+        raise DosevoxError(
+            "An RTSTRUCT refers to a DICOM CT, and this folder has none.",
+            fix="Export the regions as NIfTI instead.",
+            file=source.root,
+        )
+    series = source.export.series
+    contours = {name: contours_on(series, shape) for name, shape in structures.items()}
+    dataset = structure_set(contours, series, label, descriptions)
+    for header in source.export.scan.headers:
+        ours = header.text("ManufacturerModelName") == dataset.ManufacturerModelName
+        if header.path.resolve() == path.resolve() and not ours:
+            raise DosevoxError("This is an input.", fix="Write to another file.", file=path)
+    save(dataset, path)
     return tuple(name for name, loops in contours.items() if not loops)
 
 
@@ -96,7 +108,13 @@ def contours_on(series: Series, shape: Structure | Volume) -> Contours:
     ]
 
 
-def structure_set(contours: Mapping[str, Contours], series: Series, label: str) -> Dataset:
+def structure_set(
+    contours: Mapping[str, Contours],
+    series: Series,
+    label: str,
+    descriptions: Mapping[str, str] | None = None,
+) -> Dataset:
+    described = {name: text[:_LONGEST_TEXT] for name, text in (descriptions or {}).items()}
     for text, longest in [(label, _LONGEST_LABEL), *((name, _LONGEST_NAME) for name in contours)]:
         if not 0 < len(text) <= longest or "\\" in text or not text.isprintable():
             raise DosevoxError(
@@ -113,7 +131,7 @@ def structure_set(contours: Mapping[str, Contours], series: Series, label: str) 
     study = reference(
         _DETACHED_STUDY, copied["StudyInstanceUID"], RTReferencedSeriesSequence=[referenced_series]
     )
-    plain = "".join([label, *contours, *copied.values()]).isascii()
+    plain = "".join([label, *contours, *described.values(), *copied.values()]).isascii()
     return item(
         SpecificCharacterSet="ISO_IR 100" if plain else "ISO_IR 192",
         SOPClassUID=uids.RTStructureSetStorage,
@@ -141,6 +159,7 @@ def structure_set(contours: Mapping[str, Contours], series: Series, label: str) 
                 ReferencedFrameOfReferenceUID=series.frame,
                 ROIName=name,
                 ROIGenerationAlgorithm="AUTOMATIC",
+                **({"ROIDescription": described[name]} if name in described else {}),
             )
             for number, (name, _) in numbered
         ],

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from dosevox.io.outputs import FolderOutput, files_below
 
-_COMMENT = b"dosevox export\0"
+MARK, PICTURE = "dosevox export", "regions.png"
+_COMMENT = f"{MARK}\0".encode()
 # In a gzip file (RFC 1952), a flag in the fourth byte announces a comment after the tenth.
 _FLAGS, _HAS_COMMENT, _HEADER = 3, 0x10, 10
 
@@ -20,11 +21,12 @@ def mark_images(folder: Path) -> None:
 
 def _exported(folder: Path) -> Iterator[str]:
     for name in files_below(folder):
-        if name.endswith((".nii.gz", "/regions.dcm")) and name.count("/") <= 1:
+        if name.endswith((".nii.gz", "/regions.dcm", f"/{PICTURE}")) and name.count("/") <= 1:
             with (folder / name).open("rb") as stream:
                 head = stream.read(4096)
             is_our_dicom = head[128:132] == b"DICM" and b"dosevox" in head
-            if is_our_dicom or head[_HEADER:].startswith(_COMMENT):
+            is_our_picture = f"tEXtSoftware\0{MARK}".encode() in head
+            if is_our_dicom or is_our_picture or head[_HEADER:].startswith(_COMMENT):
                 yield name
 
 

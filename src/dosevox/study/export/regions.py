@@ -6,14 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import numpy as np
-
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.geometry.grid import Grid
 from dosevox.geometry.volume import Volume
 from dosevox.io.files import file_name
 from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE
-from dosevox.registration.mirroring import mirror_volume
+from dosevox.registration.mirroring import mirror_grid
+from dosevox.report.planning.regions import region_meaning
 from dosevox.results.study_result import StudyResult, load_results
 from dosevox.study.anatomy.alignment import DEFORMATIONS
 from dosevox.study.anatomy.packing import unpack_deformation
@@ -23,8 +22,9 @@ from dosevox.study.execution.cache import Cache, file_digests
 from dosevox.study.execution.workers import Workers
 from dosevox.study.export.doses import export_doses
 from dosevox.study.export.marks import EXPORTED, mark_images
+from dosevox.study.export.region_files import write_regions
 from dosevox.study.folder import ResultsFolder
-from dosevox.study.prediction.placement import Placement, Registered, Unfolded
+from dosevox.study.prediction.placement import Placement, Registered, Unfolded, carried_back
 from dosevox.study.run import INDEX
 from dosevox.study.settings.study import Study
 from dosevox.study.surface.cohort import stored_wall
@@ -130,6 +130,7 @@ def _carry(
         index.values,
         result.maps["t"].grid,
         chosen,
+        outcome or result.summary["outcome"]["column"],
         format,
         target,
     )
@@ -187,6 +188,7 @@ class _Exporter:
     index: Mapping[str, Any]
     grid: Grid
     regions: Mapping[str, Volume]
+    outcome: str
     format: Format
     out: Path
 
@@ -206,25 +208,11 @@ class _Exporter:
                 )
             placement.deformation.save(folder / "deformation.nii.gz")
             return [folder / "deformation.nii.gz"]
-        shares = {name: placement.carry_back(r) for name, r in self.regions.items()}
-        if source.mirrored:
-            shares = {name: mirror_volume(share) for name, share in shares.items()}
-        if lost := [name for name, share in shares.items() if not (share.array >= 0.5).any()]:
-            raise DosevoxError(
-                f"Region {', '.join(lost)} fills no voxel of this CT: it is too small, or lies "
-                "beyond the scan.",
-                fix="Choose other regions with --region, or other patients with --patient.",
-            )
-        if self.format == "rtstruct":
-            from dosevox.io.dicom.rtstruct_writer import write_rtstruct
-
-            named = {f"dosevox_{name}": share for name, share in shares.items()}
-            write_rtstruct(named, source.folder, folder / "regions.dcm", options=source.options)
-            return [folder / "regions.dcm"]
-        files = {folder / f"{name}.nii.gz": share for name, share in shares.items()}
-        for path, share in files.items():
-            Volume(np.greater_equal(share.array, 0.5), share.grid).save(path)
-        return list(files)
+        shares = carried_back(placement, self.regions, mirrored=source.mirrored)
+        assert placement.image_grid is not None
+        grid = mirror_grid(placement.image_grid) if source.mirrored else placement.image_grid
+        meanings = {name: region_meaning(name, self.outcome) for name in shares}
+        return write_regions(shares, grid, source.open(), folder, self.format, meanings)
 
     def _placement(self, source: PatientSource) -> Placement:
         then = self.index[source.id]

@@ -26,6 +26,10 @@ class ModelAnatomy(Protocol):
         """The structures by which a patient is placed."""
 
     @property
+    def grid(self) -> Grid:
+        """That of the model's regions."""
+
+    @property
     def sizes(self) -> Array | None:
         """How much each cell counts in a mean, unless all count alike."""
 
@@ -50,6 +54,10 @@ class _MeanWall:
     @property
     def names(self) -> list[str]:
         return self.unfolder.names
+
+    @property
+    def grid(self) -> Grid:
+        return self.wall.grid
 
     @property
     def sizes(self) -> Array:

@@ -90,7 +90,7 @@ def patient_predictors(
             "This model has no region and anatomy, so it cannot read patients' folders.",
             fix="Give it a table of its predictors, as from dosevox features.",
         )
-    folders = _folders(patients)
+    folders = folders_by_id(patients)
     kept = kept_ids(keep, folders)
     rows = pd.DataFrame({"patient_id": list(folders)}) if table is None else as_table(table)
     rows = with_values(rows, values or {})
@@ -131,7 +131,7 @@ def _far_off(model: RegressionModel, measured: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _folders(patients: Patients) -> dict[str, Path]:
+def folders_by_id(patients: Patients) -> dict[str, Path]:
     from dosevox.study.cohort.folders import patient_folders
 
     if isinstance(patients, str | PathLike):

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,17 @@ import pandas as pd
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem
+from dosevox.geometry.volume import Volume
 from dosevox.inference.sources.draws import CarriedSources
 from dosevox.io.patient.folder import PatientFolder
+from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE
+from dosevox.report.planning.regions import PatientRegions
 from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.source import PatientSource, patient_source
 from dosevox.study.doses.matrix import known_mean, weights_in
 from dosevox.study.execution.workers import Workers
 from dosevox.study.prediction.model_anatomy import ModelAnatomy, model_anatomy
+from dosevox.study.prediction.placement import Placement, carried_back
 from dosevox.study.prediction.voxel_section import VoxelSection, read_images
 from dosevox.study.review.patient_summary import Facts
 from dosevox.study.review.patients import KEEP_BY_OPTION, admit_new_patient, judge_patients
@@ -29,14 +33,14 @@ _DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.e
 
 
 @dataclass(frozen=True)
-class _Applied:
+class VoxelModel:
     section: VoxelSection
     anatomy: ModelAnatomy
     regions: dict[str, Array]  # Masks, or maps of weights.
     sources: CarriedSources | None
 
     @classmethod
-    def open(cls, voxel: Mapping[str, Any]) -> "_Applied":
+    def open(cls, voxel: Mapping[str, Any]) -> "VoxelModel":
         try:
             section = VoxelSection.model_validate(voxel)
             average, weightings, sources = read_images(section)
@@ -48,6 +52,34 @@ class _Applied:
                 fix="Get the file again, or upgrade dosevox.",
             ) from error
         return cls(section, anatomy, weightings, sources)
+
+    @property
+    def masks(self) -> dict[str, Array]:
+        """What can be drawn on a patient. Sources come first."""
+        masks = {name: region for name, region in self.regions.items() if region.dtype == bool}
+        if self.sources is None:
+            return masks
+        return {SOURCES: self.sources.region, SOURCES_CREDIBLE: self.sources.credible_set} | masks
+
+    def source(
+        self, id: str, folder: Path, side: str | None, options: Mapping[str, Any] | None
+    ) -> PatientSource:
+        return patient_source(id, folder, self.section.reading, side=side, options=options)
+
+    def regions_on(
+        self,
+        source: PatientSource,
+        opened: PatientFolder,
+        placement: Placement,
+        names: Sequence[str],
+    ) -> PatientRegions:
+        """The regions, the CT and the organs, as the patient really lies: not mirrored."""
+        masks = {name: Volume(self.masks[name], self.anatomy.grid) for name in names}
+        shares = carried_back(placement, masks, mirrored=source.mirrored)
+        stored = opened.structures()
+        built = {name: source.naming.build(name, stored) for name in self.anatomy.names}
+        organs = {name: organ for name, organ in built.items() if organ is not None}
+        return PatientRegions(source.id, opened.ct(), shares, organs)
 
     @property
     def structures(self) -> list[str]:
@@ -118,7 +150,7 @@ def voxel_predictors(
     kept
         The patients to measure although the review doubts their dose.
     """
-    model = _Applied.open(voxel)
+    model = VoxelModel.open(voxel)
     task = partial(_apply, model, sides or {}, options, kept)
     found = Workers(n_jobs).map(task, list(folders.items()), "Registering", task_bytes=2**30)
     results = dict(zip(folders, found, strict=True))
@@ -143,7 +175,7 @@ def voxel_predictors(
 
 
 def _apply(
-    model: _Applied,
+    model: VoxelModel,
     sides: Mapping[str, str],
     options: Mapping[str, Any] | None,
     kept: Collection[str],
@@ -151,8 +183,7 @@ def _apply(
 ) -> tuple[dict[str, float], Facts] | str:
     id, folder = patient
     try:
-        rules = model.section.reading
-        source = patient_source(id, folder, rules, side=sides.get(id), options=options)
+        source = model.source(id, folder, sides.get(id), options)
         opened = source.open()
         facts = admit_new_patient(source, opened, kept=kept, measured=model.structures)
         return model.predictors(source, opened, facts["notes"]), facts

@@ -1,0 +1,1 @@
+"""Pictures and reports of one patient who is being planned."""
