@@ -38,7 +38,7 @@ def stray_problems(
     if not stray.size:
         return []
     others, values = numbers[~far], ", ".join(map(label, np.unique(numbers[stray])))
-    listed = quoted(f"{rows[row]}: {label(numbers[row])}" for row in stray)
+    listed = quoted(f"{rows[row]}: {label(numbers[row])}" for row in stray.tolist())
     cause = (
         f"Column '{name}' runs from {np.nanmin(others):g} to {np.nanmax(others):g}, apart from "
         f"{listed}. That looks like another unit, such as cGy for Gy, or a code for unknown."
@@ -89,7 +89,7 @@ def _beyond_gap(sizes: Array, least_gap: float) -> float:
     exponential with mean scale / k. The scale is Hill's estimate from the values below the gap.
     """
     logs = np.log(sizes)
-    for others in np.flatnonzero(np.diff(logs) >= np.log(least_gap)) + 1:
+    for others in (np.flatnonzero(np.diff(logs) >= np.log(least_gap)) + 1).tolist():
         if others < max(_FEWEST_OTHERS, sizes.size / 2):
             continue
         beyond, tail = sizes.size - others, min(max(others // 4, 8), others - 1)
