@@ -81,6 +81,7 @@ _REGISTRATION = (
 _ANALYSIS = (
     "dose_quantity region tested_voxels tested_volume_cc constant_voxels permutations enumerated "
     "safeguards outcomes folds repeats search_permutations effect_map no_sources_because"
+    " uncovered_voxels"
 )
 _REGION = "volume_cc less_dose_volume_cc least_p clusters mean_dose_gy mann_whitney_p"
 _SOURCE = (
