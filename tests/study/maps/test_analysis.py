@@ -169,7 +169,7 @@ def test_saving_replaces_only_its_own_results(folder, no_report):
     analyse(folder, out=out)
     assert not (out / "maps/p_fdr.nii.gz").exists()
     assert (out / "maps/mine.nii.gz").exists()
-    with pytest.raises(dv.DosevoxError, match="input would be overwritten"):
+    with pytest.raises(dv.DosevoxError, match="replace this input"):
         analyse(folder, out=out, mask=out / "regions/max_t.nii.gz")
     (out / "manifest.json").write_text('{"format": "dosevox-manifest", "files": {}}')
     with pytest.raises(dv.DosevoxError, match="not the result of an earlier"):
