@@ -10,13 +10,16 @@ on some of the patients, so both sides get the voxels that all cover.
 
 import argparse
 import os
-import platform
 import tempfile
 import time
 from pathlib import Path
 
-if platform.machine().lower() in ("x86_64", "amd64"):  # Set before the libraries load.
-    os.environ.pop("OPENBLAS_L2_SIZE", None)
+from llvmlite.binding import get_host_cpu_features
+
+# Read as the libraries load. The first two hold OpenBLAS to slow kernels on some machines.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+if get_host_cpu_features().get("avx512f"):
     os.environ |= {
         "OPENBLAS_CORETYPE": "Haswell",
         "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR AVX512F AVX512CD AVX512_SKX",

@@ -5,7 +5,9 @@ import numpy as np
 import dosevox as dv
 from dosevox.geometry.distance import distance_map
 from dosevox.geometry.resampling import values_at
+from dosevox.inference.kernels import basins, cluster_scores, layers
 from dosevox.inference.phantom import lung_cohort
+from dosevox.inference.sources import kernels
 from dosevox.ntcp.selection import boosting, forward
 from dosevox.registration.kernels import demons, jacobians, mapping, pyramid
 from dosevox.registration.prepare import coarsening, contrast
@@ -39,6 +41,28 @@ def structures():
     yield fill_plane(np.array([[0.0, 0], [4, 1], [1, 5]]), np.array([1, 2, 0]), 1.0, 0.0)
 
 
+def walls():
+    tube = np.pad(np.ones((3, 3, 8), bool), 2)
+    grid = dv.Grid.aligned(tube.shape, 3)
+    dose = dv.Volume(20 + np.indices(tube.shape, np.float32)[0], grid)
+    yield dv.surface_map(
+        dose, dv.Structure.from_mask(dv.Volume(tube, grid)), rows=4, columns=8
+    ).dose
+
+
+def sources():
+    sums = np.zeros((2, 2), np.float32)
+    columns = np.arange(4)
+    kernels.add_deviations(noise(4), columns, noise(5)[:4], np.ones(4, "f4"), columns // 2, sums)
+    yield sums
+    slots = np.arange(36, dtype=np.uint32).reshape(3, 3, 4)
+    lines = kernels.Lines(slots, np.array([False, True, True]), np.ones((3, 3)))
+    ball = np.array([[1, 0, 0]]), np.array([[0.5, 0.5, 0.5, 0, 0, 0, 1, 1]])
+    yield kernels.sum_ellipsoids(lines, *ball, noise(36, 2))
+    kernels.mark_ellipsoids(lines, *ball, np.ones((1, 2)), steps := np.zeros((36, 2)))
+    yield steps
+
+
 def registration():
     field, image = noise(3, 3, 3, 3) / 5, noise(6, 6, 6)
     yield demons.compose(field, field)
@@ -54,6 +78,10 @@ def registration():
     step = np.zeros_like(field)
     demons.advance(field.copy(), step, forces, tuning[:3].copy())
     yield step
+    yield demons.remaining(forces, field, step, np.float32(1))
+    lattice = np.empty((2, 2, 2, 3))
+    mapping.map_lattice(field, 20.0, np.ones(3), np.zeros(3), np.eye(4), lattice)
+    yield lattice
     points, values = np.empty((2, 2, 2, 3)), np.empty(8, np.float32)
     mapping.grid_points(np.eye(4), points)
     points = points.reshape(-1, 3)
@@ -69,8 +97,26 @@ def models():
     y = 1.0 * (x[:, 0] + noise(24) > 0)
     yield elastic_net_path(x, y, np.arange(24) % 3, penalties=5).coefficients
     yield boosting.BoostedTrees(trees=3).importance(x, y)
-    yield from forward._forward(feature_rows(x), y, np.arange(24.0)[None] % 3, 2)
+    yield from forward._forward(feature_rows(x), y, np.arange(24.0)[None] % 3, 2, np.zeros(4, bool))
     yield dv.concordance(x[:, 0], np.exp(x[:, 1]), y).ci
+
+
+def cluster_graph():
+    """Three segments of one voxel each, in a row, and a fourth voxel that is only counted."""
+    heights, scale = np.float32([3, 1, 2]), layers.codes_per_height(3)
+    links = basins.Links(np.uint32([1, 2]), np.uint32([0, 1]), np.float32([1, 1]), np.zeros(2, int))
+    parents, owners, keys = np.zeros(4, "u4"), np.zeros(3, "u4"), np.zeros((2, 2), "u4")
+    count, kept = basins.join_basins(heights, links, 2, parents, owners, keys, np.zeros(4, "u4"))
+    clusters = cluster_scores.room_for_basins(count)
+    merged, trunk = cluster_scores.merge_basins(owners, count, links, keys[:kept], clusters)
+    bins, rest = np.zeros(layers.BINS, np.int64), np.zeros((layers.BINS, 2))
+    for code in (np.float32([*heights, 0.5]) * scale + layers._ZERO).astype(np.int64):
+        bins[code >> layers._FINE_BITS] += layers._ONE + (code & layers._FINE)
+    keys = np.column_stack([np.uint32([0, 1, 2]), heights.view(np.uint32)])
+    ordered, firsts = np.empty_like(keys), np.zeros(layers.BINS + 1, np.uint32)
+    rest = rest[: layers.fill_layers(bins, keys, scale, firsts, ordered, rest)]
+    listed = ordered, np.column_stack([owners, owners]), np.empty(0)
+    yield cluster_scores.flood(clusters, count, merged, *listed, trunk, rest, 0.5, 3.0, np.empty(0))
 
 
 def permutations():
@@ -83,7 +129,7 @@ def permutations():
             yield from (test.t, *(found.null_max for found in test.values()))
 
 
-PLAIN = (images, structures, registration, models)
+PLAIN = (images, structures, walls, sources, registration, models, cluster_graph)
 
 
 def results(*jobs):

@@ -64,7 +64,8 @@ class _Tails:
         for piece in (first, *pieces(rest, 3 * DRAWN_AT_ONCE * self._threads)):
             parts = pieces(piece, -(-len(piece) // self._threads))
             list(thread_map(self._bound, parts, n_jobs=self._threads))
-            if "tfce" in hopeful:
+            may_reach = np.count_nonzero(self._null["tfce"] >= self._observed["tfce"])
+            if "tfce" in hopeful and may_reach > self._allowed:
                 self._refine(self._observed["tfce"])
             if not (hopeful := [method for method in hopeful if self._may_find(method)]):
                 return {}
@@ -100,7 +101,8 @@ class _Tails:
             bar = least if lacking > 0 else known[-lacking]
             if not len(waiting := np.flatnonzero(~exact & (null >= bar))):
                 return
-            chosen = waiting[np.argsort(-null[waiting])][: max(lacking, batch // 2)]
+            # A few more than are lacking, since each round costs a pass over the doses.
+            chosen = waiting[np.argsort(-null[waiting])][: max(lacking, 0) + batch // 2]
             chosen.sort()
             parts = np.array_split(
                 chosen, min(max(-(-len(chosen) // batch), self._threads), len(chosen))

@@ -25,6 +25,7 @@ from dosevox.inference.kernels.tfce_bounds import add_powers, no_powers, score_b
 from dosevox.inference.options import InferenceOptions
 
 _NOTHING = np.empty(0)
+_MOST_ADDED = 200_000  # Voxels per sum in float32, whose rounding the bounds allow for.
 _MOST_SORTED = 20_000  # In a blob of more voxels, the trunk's are counted in layers.
 
 
@@ -54,7 +55,9 @@ class Enhancer:
         """Per map, blob and tested sign: the largest height, and a bound on the TFCE scores."""
         powers = np.array([no_powers(len(maps)) for _ in self._lattice.blobs])
         for blob, own in zip(self._lattice.blobs, powers, strict=True):
-            add_powers(maps, blob.runs if len(powers) > 1 else self._lattice.span, own)
+            runs = blob.runs if len(powers) > 1 else self._lattice.span
+            for part in np.array_split(runs, blob.voxels // _MOST_ADDED + 1):
+                add_powers(maps, part, own)
         powers = powers.swapaxes(0, 1)[:, :, [int(sign < 0) for sign in self._signs]]
         return powers[..., 0], score_bounds(powers, self._e, self._h, self._lattice.largest_size)
 

@@ -13,6 +13,7 @@ from dosevox.inference.space import Space
 
 # Further blobs, which are the smallest, are treated as one.
 _MOST_BLOBS = 8
+_LONG_RUN = 4096
 _BLOCK = 8  # Blobs are found among blocks of this many voxels of a line.
 
 
@@ -37,8 +38,9 @@ class Lattice:
 
     @cached
     def span(self) -> Array:
-        """One run over all slots."""
-        return np.array([[0, 0, self.whole.runs[-1, 0] + self.whole.runs[-1, 2]]])
+        """Long runs over all slots, with or without a voxel."""
+        starts = np.arange(0, slots := self.whole.runs[-1, 0] + self.whole.runs[-1, 2], _LONG_RUN)
+        return np.column_stack([starts, starts, np.diff(starts, append=slots)])
 
     @cached
     def largest_size(self) -> float:

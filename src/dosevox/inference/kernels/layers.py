@@ -73,7 +73,7 @@ def fill_layers(
     filled = 0
     for place in range(BINS - 1, CHUNK - 1, -1):
         count = bins[place] >> _SUM_BITS & _SUM >> _FINE_BITS
-        code = ((place - CHUNK) << _FINE_BITS) + (bins[place] & _SUM) / count
+        code = ((place - CHUNK) << _FINE_BITS) + (bins[place] & _SUM) / max(count, 1)
         layers[filled, 0], layers[filled, 1] = code / scale, count
         filled += count > 0
     return filled
