@@ -47,6 +47,22 @@ class Facts:
     items: Sequence[tuple[str, str]]
 
 
+@dataclass(frozen=True)
+class Answers:
+    """Questions, each with its answer's sentences. The first sentence stands out."""
+
+    items: Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Link:
+    """A way to another page of the same folder: a block, or a cell of a table."""
+
+    text: str
+    path: str  # Relative, with forward slashes. Empty for the page itself.
+    anchor: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A sortable table. ``formats`` words a column's values, which still sort as numbers."""
@@ -92,17 +108,17 @@ class Details:
     blocks: Sequence["Block"]
 
 
-Block: TypeAlias = (
-    Text | Heading | Note | Bullets | Facts | Table | Chart | Panels | Widget | Details
-)
+_Words: TypeAlias = Text | Heading | Note | Bullets | Facts | Answers | Link
+Block: TypeAlias = _Words | Table | Chart | Panels | Widget | Details
 
 
 @dataclass(frozen=True)
 class Section:
-    """A titled part of a report, listed in its contents."""
+    """A titled part of a report, listed in its contents. A folded one shows only its title."""
 
     title: str
     blocks: Sequence[Block]
+    folded: bool = False
 
 
 def walk(parts: Iterable[Section | Block]) -> Iterator[Block]:

@@ -1,6 +1,5 @@
 """The look of figures, and their way onto an axis or into files."""
 
-import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +38,7 @@ _STYLE = {
     "svg.fonttype": "none",  # Labels stay editable text.
     "svg.hashsalt": "dosevox",  # The same figure gives the same bytes.
     "text.color": INK,
+    "text.hinting": "no_hinting",  # Text takes the same room at any resolution.
     "text.parse_math": False,  # Names from users' files may hold dollar signs.
     "xtick.color": GREY,
     "xtick.labelcolor": INK,
@@ -100,23 +100,17 @@ def _draw_onto(ax: "Axes", chart: Chart) -> None:
 
 def render(picture: Chart | Panels) -> dict[str, bytes]:
     """The figure's files, by suffix. They hold no date."""
+    from dosevox.report.rendering import POINTS_PER_INCH, figure_files
+
     with _styled():
-        figure = _new_figure(picture)
-        # Lay out once. With an engine in place, each save would draw the figure twice.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-        figure.set_layout_engine(None)
-        png, svg = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", pil_kwargs={"compress_level": 2})
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return {"png": png.getvalue(), "svg": svg.getvalue()}
+        return figure_files(_new_figure(picture, POINTS_PER_INCH), _PNG_DPI)
 
 
-def _new_figure(picture: Chart | Panels) -> "Figure":
+def _new_figure(picture: Chart | Panels, dpi: int = _PNG_DPI) -> "Figure":
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=picture.size_in, dpi=_PNG_DPI, layout="constrained")
+    figure = Figure(figsize=picture.size_in, dpi=dpi, layout="constrained")
     FigureCanvasAgg(figure)
     if isinstance(picture, Chart):
         picture.draw(figure.add_subplot())

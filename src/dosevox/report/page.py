@@ -18,7 +18,7 @@ import pandas as pd
 
 from dosevox import __version__
 from dosevox.io.files import atomic_path, write_text
-from dosevox.report.blocks import Block, Chart, Panels, Section, Table, Widget, walk
+from dosevox.report.blocks import Block, Chart, Link, Panels, Section, Table, Widget, walk
 from dosevox.report.figures import render
 from dosevox.report.wording import MISSING, number
 
@@ -30,6 +30,7 @@ def write_page(
     sections: Sequence[Section],
     subtitle: str = "",
     figures: str | PathLike[str] | None = None,
+    pages: Sequence[Link] = (),
 ) -> Path:
     """Write a report that needs no other file and no network.
 
@@ -43,14 +44,15 @@ def write_page(
         Its content. Sections without blocks are left out.
     figures
         The folder that takes each figure as PNG and SVG: by default ``<path's stem>_figures``.
+    pages
+        The pages that belong with this one, and itself, in their order.
     """
     target = Path(path)
     folder = target.with_name(f"{target.stem}_figures") if figures is None else Path(figures)
     blocks = list(walk(sections))
     pictures = _save_figures([b for b in blocks if isinstance(b, Chart | Panels)], folder)
     widgets = dict.fromkeys(block.name for block in blocks if isinstance(block, Widget))
-    style = "".join(_asset(f"{name}.css") for name in ["page", *widgets])
-    script = "".join(_asset(f"{name}.js") for name in ["page", *widgets])
+    style, script = (_assets(["page", *widgets], suffix) for suffix in (".css", ".js"))
     # Only our own style and script may run, and nothing may be fetched.
     policy = (
         "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
@@ -58,10 +60,9 @@ def write_page(
     )
     page = _templates().get_template("page.html")
     head = {"title": title, "subtitle": subtitle, "version": __version__, "policy": policy}
+    head |= {"style": style, "script": script}
     shown = [section for section in sections if section.blocks]
-    write_text(
-        target, page.render(head, sections=shown, pictures=pictures, style=style, script=script)
-    )
+    write_text(target, page.render(head, sections=shown, pictures=pictures, pages=pages))
     return target
 
 
@@ -103,6 +104,13 @@ def _asset(name: str) -> str:
     return (resources.files("dosevox.report") / "assets" / name).read_text(encoding="utf-8")
 
 
+def _assets(names: Sequence[str], suffix: str) -> str:
+    """Each name's file, and those that add to it as ``<name>.<part><suffix>``."""
+    files = sorted(file.name for file in (resources.files("dosevox.report") / "assets").iterdir())
+    own = (file for name in names for file in files if file.startswith(f"{name}."))
+    return "".join(_asset(file) for file in own if file.endswith(suffix))
+
+
 def _digest(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
@@ -117,7 +125,12 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters.update(kind=_kind, identity=id, rows=_rows, numeric=_numeric_columns)
+    templates.filters["anchor"] = _anchor
     return templates
+
+
+def _anchor(title: str) -> str:
+    return "section-" + re.sub(r"\W+", "-", title.lower()).strip("-")
 
 
 def _kind(block: Block) -> str:
@@ -129,7 +142,7 @@ def _numeric_columns(table: Table) -> list[bool]:
     return [dtype.kind in "iuf" for dtype in dtypes]
 
 
-def _rows(table: Table) -> list[list[tuple[str, float | None]]]:
+def _rows(table: Table) -> list[list[tuple[str | Link, float | None]]]:
     """Each cell's text, with the number that it sorts by."""
     formats = [table.formats.get(column) for column in table.frame.columns]
     return [
@@ -138,7 +151,9 @@ def _rows(table: Table) -> list[list[tuple[str, float | None]]]:
     ]
 
 
-def _cell(value: Any, wording: Callable[[Any], str] | None) -> tuple[str, float | None]:
+def _cell(value: Any, wording: Callable[[Any], str] | None) -> tuple[str | Link, float | None]:
+    if isinstance(value, Link):
+        return value, None
     if pd.isna(value) is True:
         return MISSING, None
     if isinstance(value, bool | np.bool_):

@@ -25,6 +25,31 @@
   for (const heading of document.querySelectorAll("figure.table th")) {
     heading.tabIndex = 0;
     heading.addEventListener("click", () => sort(heading));
-    heading.addEventListener("keydown", (event) => event.key === "Enter" && sort(heading));
+    heading.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      sort(heading);
+    });
   }
+})();
+
+// Folded parts open when a link leads to them, and for printing.
+(() => {
+  function unfold(hash) {
+    const section = document.getElementById(decodeURIComponent(hash.slice(1)));
+    if (section) section.querySelector("details").open = true;
+  }
+
+  for (const link of document.querySelectorAll("nav a")) link.addEventListener("click", () => unfold(link.hash));
+  addEventListener("hashchange", () => unfold(location.hash));
+  unfold(location.hash);
+
+  const folded = new Set();
+  addEventListener("beforeprint", () => {
+    for (const part of document.querySelectorAll("details:not([open])")) folded.add(part), (part.open = true);
+  });
+  addEventListener("afterprint", () => {
+    for (const part of folded) part.open = false;
+    folded.clear();
+  });
 })();

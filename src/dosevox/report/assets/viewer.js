@@ -5,7 +5,6 @@
   const content = JSON.parse(element("content").textContent);
   const { shape, spacing, origin, layers, organs, regions, clusters } = content;
   const outlines = [...organs, ...regions];
-  const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
   const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
   const make = (tag, textContent = "") => Object.assign(document.createElement(tag), { textContent });
   const voxelAt = (mm) =>
