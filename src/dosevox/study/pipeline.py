@@ -10,7 +10,7 @@ from dosevox.core.extras import import_extra
 from dosevox.core.gathering import gathering
 from dosevox.registration.quality.summary import auto_fwhm_mm
 from dosevox.report.study.document import write_report
-from dosevox.results.study_result import outcome_folder
+from dosevox.results.study_result import load_results, outcome_folder
 from dosevox.structures.names import is_organ
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import draw_folds
@@ -51,7 +51,7 @@ def run_stages(
         for number, (result, _) in enumerate(analyse_outcomes(job, compare)):
             folder = outcome_folder(out, result.summary["outcome"]["name"]) if number else out
             result.write_files(folder)
-            write_report(result, folder)
+        write_report(load_results(out), out)
     finally:
         prepared_template.release()
     return doses, keys

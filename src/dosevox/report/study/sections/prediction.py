@@ -1,6 +1,9 @@
 """How well the regions' mean doses predict the outcome."""
 
+import json
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,16 +56,37 @@ def model_sections(summary: Summary) -> list[Section]:
         blocks: list[Block] = [] if name == WHOLE_REGION else [Note(terms.SELECTION_BIAS)]
         if name == COMBINED and (side := terms.mirrored(summary)):
             blocks.append(Note(f"In the names of DVH metrics, {side} stands for ipsilateral."))
-        for part in _detail_parts(details, name, summary):
-            blocks += [Heading(part.title.removeprefix(f"{name}: ")), *part.blocks]
+        for part in _detail_parts(_in_words(details, summary), name, summary):
+            blocks.append(Heading(part.title.removeprefix(f"{name}: ")))
+            blocks += [_with_file_name(block, summary) for block in part.blocks]
         if name != COMBINED and terms.kind(summary).two_groups:
             # The tables above hold this model's main figures already.
             open_ = [block for block in blocks if isinstance(block, Note | Chart)]
             folded = [block for block in blocks if not isinstance(block, Note | Chart)]
             blocks = sorted(open_, key=lambda block: isinstance(block, Chart))
             blocks.append(Details("Coefficients, performance and methods", folded))
-        sections.append(Section(heading or terms.title(name), blocks))
+        sections.append(Section(heading or terms.title(name), blocks, folded=True))
     return sections
+
+
+def _our_names(summary: Summary) -> dict[str, str]:
+    return {f"{region}_mean_dose": terms.mean_dose(region, summary) for region in summary["regions"]}
+
+
+def _in_words(details: Mapping[str, Any], summary: Summary) -> dict[str, Any]:
+    """A model's details with the outcome's title, and with words for the names that we made."""
+    words = _our_names(summary)
+    ours = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b")
+    worded = json.loads(ours.sub(lambda found: words[found[0]], json.dumps(details)))
+    return worded | dict.fromkeys(worded.keys() & {"event"}, terms.outcome_title(summary))
+
+
+def _with_file_name(block: Block, summary: Summary) -> Block:
+    """Figures' files go by the model's own names."""
+    if isinstance(block, Chart):
+        for name, words in _our_names(summary).items():
+            block = replace(block, name=block.name.replace(words, name))
+    return block
 
 
 def _detail_parts(details: Mapping[str, Any], name: str, summary: Summary) -> list[Section]:

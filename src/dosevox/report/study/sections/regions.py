@@ -108,7 +108,7 @@ def _dose_chart(result: StudyResult, region: str) -> Chart:
         dots: dict[str, Any] = {"linestyle": "", "marker": "o", "ms": 4, "mew": 0, "alpha": 0.6}
         if not terms.kind(summary).has_events:
             ax.plot(table[region], table["outcome"], **dots)
-            ax.set(xlabel=axis, ylabel=summary["outcome"]["column"])
+            ax.set(xlabel=axis, ylabel=terms.outcome_title(summary))
             return
         for place, group in enumerate(terms.groups(summary)):
             doses = table[region][table["outcome"] == (group == "event")]

@@ -43,8 +43,7 @@ def _cohort(summary: Summary, cite: Citations) -> Iterator[str]:
     patients, outcome = summary["patients"], summary["outcome"]
     version = summary["versions"]["dosevox"]
     yield f"A voxel-based analysis {cite('voxel_based')} was carried out with dosevox {version}."
-    name = outcome.get("label") or outcome["column"]
-    yield f"The outcome, “{name}”, was {terms.kind(summary).description}."
+    yield f"The outcome, {terms.outcome(summary)}, was {terms.kind(summary).description}."
     if (grade := outcome["event_from"]) is not None:
         yield f"A value of {grade:g} or more was an event."
     yield f"It was analysed in {terms.analysed(summary)}."
@@ -96,7 +95,7 @@ def _registration(summary: Summary, cite: Citations) -> Iterator[str]:
         )
     yield (
         f"Agreement was scored by the Dice index, the modified Hausdorff distance {cite('mhd')}, "
-        "the 95th-percentile Hausdorff distance and the dose-organ overlap of Acosta et al., and "
+        f"the 95th-percentile Hausdorff distance and the dose-organ overlap {cite('overlap')}, and "
         "compared before and after the deformable step by Wilcoxon's signed-rank test."
     )
     if engine != "external":
@@ -169,7 +168,7 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     if len(outcomes := analysis.get("outcomes", ())) > 1:
         yield (
             f"The study tested {len(outcomes)} outcomes ({join_words(outcomes)}). Each global p "
-            "was also corrected across them, by Westfall and Young's step-down method on joint "
+            f"was also corrected across them, by the step-down method {cite('step_down')} on joint "
             "permutations."
         )
     if factors := join_words(summary.get("interactions", {})):
@@ -203,8 +202,8 @@ def _models(summary: Summary, cite: Citations) -> Iterator[str]:
         yield (
             "The coefficient of each region that a search chose was shrunk, the more so the weaker "
             "its association. Scores have 95% intervals, and so have their gains over the whole "
-            "analysis region, by Nadeau and Bengio's corrected variance. A model is said to "
-            "predict only if its interval lies above 0.5."
+            f"analysis region, by a variance corrected for shared folds {cite('corrected')}. "
+            "A model is said to predict only if its interval lies above 0.5."
         )
     if centres := whole.get("centres"):
         yield "The leading score compares only patients of the same centre."

@@ -10,6 +10,13 @@ _REFERENCES = {
     "intensity-based medical image registration. IEEE Trans Med Imaging 2010;29:196-205.",
     "mhd": "Dubuisson MP, Jain AK. A modified Hausdorff distance for object matching. Proc 12th "
     "Int Conf Pattern Recognition 1994;1:566-568.",
+    "overlap": "Acosta O, Drean G, Ospina JD, et al. Voxel-based population analysis for "
+    "correlating local dose and rectal toxicity in prostate cancer radiotherapy. Phys Med Biol "
+    "2013;58:2581-2595.",
+    "step_down": "Westfall PH, Young SS. Resampling-based multiple testing: examples and methods "
+    "for p-value adjustment. New York: Wiley; 1993.",
+    "corrected": "Nadeau C, Bengio Y. Inference for the generalization error. Mach Learn "
+    "2003;52:239-281.",
     "max_t": "Chen C, Witte M, Heemsbergen W, van Herk M. Multiple comparisons permutation test "
     "for image based data mining in radiotherapy. Radiat Oncol 2013;8:293.",
     "tfce": "Smith SM, Nichols TE. Threshold-free cluster enhancement: addressing problems of "

@@ -16,9 +16,8 @@ from dosevox.report.wording import count, join_words, p_equals, percent
 from dosevox.structures.names import is_body, is_organ, without_side
 
 ASSUMES = (
-    "A source is the best account of the outcome among the places that were tested. It is the "
-    "cause only if the cause lies among them, and if all that drives both dose and outcome, such "
-    "as the tumour's place and size, is adjusted for."
+    "A source is the best account among the tested places. It is the cause only if the cause lies "
+    "among them, and all that drives both dose and outcome is adjusted for."
 )
 _RIVAL = 0.1  # A structure with this probability is named as not ruled out.
 _WIDE_CC, _WIDE_SHARE = 100.0, 0.25
@@ -33,27 +32,30 @@ def sources_of(summary: Summary) -> list[SourceSummary]:
     return summary.get("sources", [])
 
 
-def sources_paragraph(summary: Summary) -> str:
-    """Empty if no source was sought, or if the main test leaves none to speak of."""
-    if not (sources := sources_of(summary)):
-        if "sources" not in summary or not terms.main_test_is_significant(summary):
-            return ""
+def places(summary: Summary) -> Iterator[str]:
+    """Nothing if no source was sought, or if the main test leaves none to speak of."""
+    sources = sources_of(summary)
+    if not sources and "sources" in summary and terms.main_test_is_significant(summary):
         if refusal := summary["analysis"].get("no_sources_because"):
-            return f"No source was sought. {refusal}"
-        return "No source was found: no single place or structure is significant by itself."
-    several = len(sources) > 1
-    sentences = [f"The data support {len(sources)} independent sources."] * several
+            yield f"No source was sought. {refusal}"
+        else:
+            yield "No source was found: no single place or structure is significant by itself."
+    if several := len(sources) > 1:
+        yield f"The data support {len(sources)} independent sources."
     for index, source in enumerate(sources, start=1):
-        subject = f"Source {index}" if several else "The data support one source. It"
+        subject = f"Source {index} is" if several else "The data support one source:"
         p = f"{p_equals(source['p'])}{' given the others' * several}"
         less = f", where less dose goes with {terms.harm(summary)}" * (
             source["direction"] == "less"
         )
-        sentences += [
-            f"{subject} is {_what(source, summary)}{less} ({p}).",
-            *_doubts(source, summary),
-        ]
-    return " ".join(sentences)
+        yield f"{subject} {_what(source, summary)}{less} ({p})."
+
+
+def doubts(summary: Summary) -> Iterator[str]:
+    """How precisely each source is placed, and what it cannot be told apart from."""
+    sources = sources_of(summary)
+    for index, source in enumerate(sources, start=1):
+        yield from _doubts(source, summary, f"source {index}" if sources[1:] else "the source")
 
 
 def short_name(source: SourceSummary, summary: Summary) -> str:
@@ -132,14 +134,14 @@ def _organs(overlaps: Mapping[str, Overlap], summary: Summary) -> dict[str, Over
     return dict(organs[:_MOST_NAMED])
 
 
-def _doubts(source: SourceSummary, summary: Summary) -> Iterator[str]:
+def _doubts(source: SourceSummary, summary: Summary, subject: str) -> Iterator[str]:
     whole, volume = _as_a_whole(source), source["credible_cc"]
     credible = f"{100 * CREDIBLE_LEVEL:g}% credible set"
     wide = volume > min(_WIDE_CC, _WIDE_SHARE * summary["analysis"]["tested_volume_cc"])
     if whole == WHOLE_REGION:
-        yield "No part of it explains the outcome better than its mean dose does."
+        yield f"No part of {subject} explains the outcome better than its mean dose does."
         return
-    yield f"The {credible} for its centre measures {terms.size(volume, summary)}."
+    yield f"The centre of {subject} lies within {terms.size(volume, summary)}, its {credible}."
     if wide and not whole:
         yield "That is wide, so this cohort places it only roughly."
     if source["places"] > 1 and not (whole and TWINS in whole):
@@ -147,9 +149,9 @@ def _doubts(source: SourceSummary, summary: Summary) -> Iterator[str]:
             list(_organs(source["credible_overlaps"], summary)), summary
         )
         reach = f", and reaches into {organs}" if organs else ""
-        yield f"It lies in {source['places']} places that the data cannot tell apart{reach}."
+        yield f"The set lies in {source['places']} places that the data cannot tell apart{reach}."
     if source["touches_edge"]:
-        yield "It touches the edge of what was tested, so the cause may lie beyond."
+        yield "The set touches the edge of what was tested, so the cause may lie beyond."
     rivals = [
         f"{candidate_title(name, summary)}{' as a whole' * (name != WHOLE_REGION)} "
         f"({_chance(chance)})"
@@ -159,7 +161,7 @@ def _doubts(source: SourceSummary, summary: Summary) -> Iterator[str]:
     if whole and (local := source["local_probability"]) >= _RIVAL:
         rivals.append(f"a smaller or nearby region ({_chance(local)})")
     if rivals:
-        yield f"It cannot be told apart from {join_words(rivals)}."
+        yield f"The source cannot be told apart from {join_words(rivals)}."
     elif not whole:
         yield "No structure as a whole explains the outcome as well."
 

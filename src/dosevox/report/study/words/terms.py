@@ -52,6 +52,15 @@ def doses_are(summary: Summary) -> str:
     return f"Doses are given as {quantity}."
 
 
+def mean_dose(region: str, summary: Summary) -> str:
+    """A region's predictor in words, such as "mean EQD2 in the TFCE region"."""
+    quantity = summary["analysis"]["dose_quantity"].replace("Physical", "physical")
+    place = "whole region" if region == WHOLE_REGION else region_phrase(region)
+    if region == SOURCES and len(summary.get("sources", ())) == 1:
+        place = "source"
+    return f"mean {quantity.partition(' (')[0]} in the {place}"
+
+
 def dose_axis(summary: Summary) -> str:
     quantity = summary["analysis"]["dose_quantity"]
     return f"{quantity} in Gy" if quantity.endswith(")") else f"{quantity} (Gy)"
@@ -166,11 +175,21 @@ def kind(summary: Summary) -> OutcomeKind:
     return outcome_kind(summary["outcome"]["kind"])
 
 
+def outcome_title(summary: Summary) -> str:
+    """Its label, or else the name of its section in the study file, or else its column's."""
+    own = summary["outcome"]
+    if own.get("label") or own["name"] != own["column"] or own["event_from"] is None:
+        return own.get("label") or own["name"]
+    return f"{own['column']} of {own['event_from']:g} or more"
+
+
 def outcome(summary: Summary) -> str:
-    if label := summary["outcome"].get("label"):
-        return f"“{label}”"
-    column, grade = summary["outcome"]["column"], summary["outcome"]["event_from"]
-    return f"“{column}”" if grade is None else f"“{column}” of {grade:g} or more"
+    return f"“{outcome_title(summary)}”"
+
+
+def adjusted(summary: Summary) -> str:
+    covariates = summary["outcome"]["covariates"]
+    return f", after adjusting for {join_words(covariates)}" if covariates else ""
 
 
 def harm(summary: Summary) -> str:

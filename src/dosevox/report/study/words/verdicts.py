@@ -1,14 +1,21 @@
 """How well a study's models predict, in words that follow the intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dosevox.clinical.kinds import Kind
 from dosevox.io.summary import SOURCES, WHOLE_REGION, Summary
 from dosevox.report.study.words import terms
-from dosevox.report.wording import fixed, interval
+from dosevox.report.wording import fixed, interval, number
 
 _CHANCE = 0.5
+_EFFECTS: dict[Kind, str] = {
+    "binary": "multiplies the odds by",
+    "ordinal": "multiplies the odds of a higher grade by",
+    "survival": "multiplies the hazard by",
+    "continuous": "changes the outcome by",
+}
 
 
 @dataclass(frozen=True)
@@ -62,26 +69,49 @@ def gain_verdict(gain: float | None, limits: Sequence[float | None] | None) -> s
     return f"{fixed(gain)} ({_limits(limits)}), {verdict}"
 
 
-def prediction_paragraph(summary: Summary) -> str:
-    if headline(summary, WHOLE_REGION).value is None:
-        return "The cohort is too small to validate a model."
+def leading_model(summary: Summary) -> str:
+    """The sources' model, else the main region's, else that of the whole analysis region."""
+    fitted = (m for m in (SOURCES, terms.MAIN_METHOD) if None not in terms.scores(summary, m))
+    return next(fitted, WHOLE_REGION)
+
+
+def risk_per_gy(summary: Summary) -> Iterator[str]:
+    name, kind = leading_model(summary), terms.kind(summary)
+    if (effect := summary["models"][name]["per_gy"]) and effect["estimate"] is not None:
+        estimate, lower, upper = (
+            fixed(value, 3 if abs(effect["estimate"] - 1) < 0.05 else 2)
+            if kind.effect_is_ratio
+            else number(value)
+            for value in (effect["estimate"], effect["lower"], effect["upper"])
+        )
+        limits = "" if None in (effect["lower"], effect["upper"]) else f" ({_between(lower, upper)})"
+        yield f"Each Gy {_EFFECTS[kind.name]} {estimate}{limits}."
+        flattered = ", and from the patients who chose that place" * (name != WHOLE_REGION)
+        yield f"That is for the {terms.mean_dose(name, summary)}, without covariates{flattered}."
+    if headline(summary, name).value is None:
+        yield "The cohort is too small to validate a model."
+    else:
+        yield prediction_sentence(summary, name, "This dose")
+
+
+def other_models(summary: Summary) -> Iterator[str]:
+    leading, main = leading_model(summary), terms.MAIN_METHOD
+    if leading == WHOLE_REGION or headline(summary, WHOLE_REGION).value is None:
+        return
+    subject, model = f"The {terms.region_phrase(main)}'s", summary["models"][main]
+    if fitted := None not in terms.scores(summary, main):
+        if leading != main:
+            yield prediction_sentence(summary, main, f"{subject} mean dose")
+        if empty := len(model["fold_scores"]) - model["folds_with_region"]:
+            yield f"{empty} of the {len(model['fold_scores'])} folds found no region."
     organ = f"The mean dose to the whole analysis region ({terms.analysis_region(summary)})"
-    whole = prediction_sentence(summary, WHOLE_REGION, organ)
-    sentences, subject = [], "The region's"
-    if None not in terms.scores(summary, SOURCES):
-        sentences = [prediction_sentence(summary, SOURCES, "The model of the sources")]
-        subject = f"The {terms.region_phrase(terms.MAIN_METHOD)}'s"
-    if None in terms.scores(summary, terms.MAIN_METHOD):
-        return " ".join([*sentences, whole])
-    model = summary["models"][terms.MAIN_METHOD]
-    sentences.append(prediction_sentence(summary, terms.MAIN_METHOD, f"{subject} mean dose"))
-    if empty := len(model["fold_scores"]) - model["folds_with_region"]:
-        sentences.append(f"{empty} of the {len(model['fold_scores'])} folds found no region.")
-    sentences.append(whole)
-    if (gain := model.get("gain_validated")) is not None:
-        verdict = gain_verdict(gain, model.get("gain_validated_ci"))
-        sentences.append(f"{subject} gain over it is {verdict}.")
-    return " ".join(sentences)
+    yield prediction_sentence(summary, WHOLE_REGION, organ)
+    if fitted and (gain := model.get("gain_validated")) is not None:
+        yield f"{subject} gain over it is {gain_verdict(gain, model.get('gain_validated_ci'))}."
+
+
+def _between(lower: str, upper: str) -> str:
+    return f"95% interval {lower} to {upper}"
 
 
 def _limits(limits: Sequence[float | None]) -> str:
@@ -90,4 +120,4 @@ def _limits(limits: Sequence[float | None]) -> str:
         fixed(limit, 3 if limit and 0 < min(abs(limit), abs(limit - _CHANCE)) < 0.005 else 2)
         for limit in limits
     )
-    return f"95% interval {lower} to {upper}"
+    return _between(lower, upper)
