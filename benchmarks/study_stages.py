@@ -17,7 +17,6 @@ STAGES = {
     "Registration, gate and mean CT": [
         "pipeline:choose_template",
         "pipeline:common_anatomy",
-        "pipeline:worst_outlines",
     ],
     "Dose matrix": ["pipeline:build_matrix", "pipeline:covered_region"],
     "Permutations": ["analysis.outcome:run_test"],

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from dosevox import Deformation
 from dosevox.registration.prepare.anatomy import anatomy_of
 from dosevox.registration.quality.comparison import Comparison
-from dosevox.registration.quality.overlays import outline_centre, outline_rows, registered_cts
+from dosevox.registration.quality.overlays import outline_centre, patient_view, registered_cts
 from dosevox.registration.quality.scores import (
     compare_masks,
     dose_overlaps,
@@ -17,6 +17,7 @@ from dosevox.registration.quality.scores import (
     score_rows,
 )
 from dosevox.registration.quality.summary import auto_fwhm_mm, summarise_scores
+from dosevox.results.views import outline_rows
 from tests.registration.phantoms import ELLIPSOIDS, GRID, pelvis, with_ct
 
 
@@ -105,7 +106,11 @@ def test_registered_cts_are_unknown_in_the_padding(template, standard):
 
 
 def test_outlines_lie_on_the_templates_organ(template, patient, deformation):
-    rows = pd.DataFrame(outline_rows(template, patient, deformation))
+    found = Comparison(template, anatomy_of(patient, template.options), deformation)
+    view = patient_view(
+        found, np.zeros(template.grid.shape), template.grid, outline_centre(template)
+    )
+    rows = pd.DataFrame(outline_rows(view, outline_centre(template)))
     centre, axes, _ = ELLIPSOIDS["bladder"]
     points = rows[rows.structure == "bladder"][["x_mm", "y_mm", "z_mm"]].to_numpy()
     assert np.abs(np.linalg.norm((points - centre) / axes, axis=1) - 1).max() < 0.12

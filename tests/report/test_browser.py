@@ -146,14 +146,20 @@ def test_each_control_works(open_page, report):
     assert len(set(pictures)) == len(pictures)
     page.select_option("#viewer-cluster", index=2)
     assert position(page) == TROUGH_MM
-    assert page.input_value("#viewer-layer") == "p_tfce"
+    assert page.input_value("#viewer-layer") == "odds_ratio"
+    canvas(page, "axial").press("ArrowUp")
+    assert page.input_value("#viewer-cluster") == ""
+    page.select_option("#viewer-cluster", index=2)
+    assert position(page) == TROUGH_MM
 
 
 def test_tables_sort_by_number(open_page, report):
-    table = open_page(report).locator("table", has_text="Mann-Whitney p").first
+    page = open_page(report)
+    page.locator("nav").get_by_text("Regions").click()
+    table = page.locator("table", has_text="Mann-Whitney p").first
     volumes = sorted(region["volume_cc"] for region in RESULT.summary["regions"].values())
     for expected in (volumes, volumes[::-1]):
-        table.get_by_text("Volume (cc)").click()
+        table.get_by_text("Size (cc)").click()
         cells = table.locator("td:nth-child(2)").all_text_contents()
         assert [float(c.replace(",", "")) for c in cells] == pytest.approx(expected, rel=0.01)
 

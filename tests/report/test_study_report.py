@@ -59,7 +59,7 @@ def test_an_exclusion_that_is_tied_to_the_outcome_is_called_a_bias():
 def test_a_region_that_only_max_t_finds_is_placed_but_does_not_lead():
     summary = made_result().summary
     summary["regions"]["tfce"] |= {"volume_cc": 0.0, "less_dose_volume_cc": 0.0}
-    assert finding(summary).startswith("No region was found")
+    assert finding(summary).startswith("Does dose matter? Not shown. No region was found")
     assert "The max-T region covers 3% of lung_left" in finding(summary)
 
 
@@ -69,7 +69,7 @@ def test_a_region_of_less_dose_is_not_passed_off_as_harm():
         summary["regions"][method]["volume_cc"] = 0.0
     summary["models"]["tfce"]["auc_apparent"] = None
     text = finding(summary)
-    assert text.startswith("No region was found in which more dose is")
+    assert "Only less dose goes with the outcome. No region was found in which more dose is" in text
     assert "less dose goes with" in text
     assert "0.83" not in text
 

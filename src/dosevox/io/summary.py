@@ -80,6 +80,8 @@ class AnalysisSummary(TypedDict):
     constant_voxels: int
     uncovered_voxels: NotRequired[int]
     tested_share: dict[str, float]  # by structure of the template
+    # By organ, the patients' median of its mean physical dose, in their own anatomy.
+    structure_doses_gy: NotRequired[dict[str, float]]
     permutations: int
     enumerated: bool
     outcomes: NotRequired[list[str]]  # All that the study tested, the first one first.

@@ -32,6 +32,7 @@ _STYLE = {
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "font.size": 9,
     "grid.color": "#e3e7eb",
+    "image.composite_image": False,
     "legend.fontsize": 8,
     "legend.frameon": False,
     "lines.linewidth": 1.6,

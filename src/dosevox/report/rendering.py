@@ -47,7 +47,7 @@ class _Both(RendererSVG):
         np.asarray(self.agg.buffer_rgba()).fill(255)
         self._zoom = dpi / POINTS_PER_INCH
 
-    def draw_path(self, gc: Any, path: Any, transform: Any, rgbFace: Any = None) -> None:  # noqa: N803
+    def draw_path(self, gc: Any, path: Any, transform: Any, rgbFace: Any = None) -> None:
         super().draw_path(gc, path, transform, rgbFace)
         self.agg.draw_path(self._zoomed(gc), path, self._in_pixels(transform), rgbFace)
 
@@ -83,7 +83,7 @@ class _Both(RendererSVG):
         left, bottom, right, top = np.rint(box.extents * self._zoom).astype(int)
         sized = upright.resize((max(right - left, 1), max(top - bottom, 1)), resampling)
         rising = sized.transpose(Image.Transpose.FLIP_TOP_BOTTOM).convert("RGBA")
-        self.agg.draw_image(self._zoomed(gc), left, bottom, np.asarray(rising))
+        self.agg.draw_image(self._zoomed(gc), left, bottom, np.array(rising))
 
     def _write_photo(self, image: Image.Image, box: Bbox) -> None:
         image.save(jpeg := io.BytesIO(), "jpeg", quality=90, subsampling=0)
@@ -111,7 +111,7 @@ class _Both(RendererSVG):
 
 
 def _png(rgba: Array, dpi: int) -> bytes:
-    """With each row stored as its difference from the one above. Pillow takes four times as long."""
+    """Each row as its difference from the one above. Pillow takes several times as long."""
     height, width, _ = rgba.shape
     pixels, rows = rgba.reshape(height, -1), np.full((height, 1 + 4 * width), 2, np.uint8)
     rows[0, 1:] = pixels[0]

@@ -26,6 +26,11 @@ def fixed(value: float | None, decimals: int = 2) -> str:
     return MISSING if value is None or math.isnan(value) else f"{value:z.{decimals}f}"
 
 
+def millimetres(position: float) -> str:
+    """A whole number. Halves round alike, whether they come from a table or an image's header."""
+    return fixed(round(position, 2), 0)
+
+
 def p_value(p: float | None) -> str:
     """Two significant digits, and more where rounding would cross the usual level of 0.05."""
     if p is None or math.isnan(p):

@@ -17,12 +17,14 @@ from dosevox.results.untested import UNTESTED_FOLDER, read_map, write_map
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
 Part = TypeVar("Part")
 
 SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.html"
 MANIFEST_FILE = "manifest.json"
+_DOCUMENT_FOLDERS = ("models", "private")
 _IMAGE_FOLDERS = {
     "regions": "regions",
     "template": "template",
@@ -43,6 +45,8 @@ class StudyResult:
     tables : mapping of name to pandas.DataFrame
     models : mapping of name to dict
         The content of each model file. ``dosevox.load_model`` opens the files.
+    private : mapping of name to dict
+        What shows single patients, such as slices of their registered CTs.
     folder : Path or None
         Where the results were loaded from.
     """
@@ -55,6 +59,7 @@ class StudyResult:
     tables: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
     models: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     folder: Path | None = None
+    private: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def outcomes(self) -> dict[str, "StudyResult"]:
@@ -80,15 +85,52 @@ class StudyResult:
             write_map(name, volume, root)
         for name, table in self.tables.items():
             write_table(table, root / "tables" / f"{file_name(name)}.csv")
-        for name, model in self.models.items():
-            write_document(root / "models" / f"{file_name(name)}.json", model)
+        for part in _DOCUMENT_FOLDERS:
+            for name, content in getattr(self, part).items():
+                write_document(root / part / f"{file_name(name)}.json", content)
         write_document(root / SUMMARY_FILE, self.summary)
 
-    def plot(self, name: str = "tfce", *, ax: "Axes | None" = None) -> "Axes":
-        """Draw a map, a region or one of the report's figures onto a matplotlib axis."""
+    def plot(
+        self,
+        name: "str | Volume | ArrayLike" = "tfce",
+        *,
+        ax: "Axes | None" = None,
+        plane: str | None = None,
+        at: "ArrayLike | None" = None,
+        label: str | None = None,
+        limits: tuple[float, float] | None = None,
+    ) -> "Axes":
+        """Draw a map or a region over the anatomy, or one of the report's figures.
+
+        Parameters
+        ----------
+        name
+            The name of a map, a region or a figure. Or a map of your own on the study's grid: a
+            `Volume` or an array, with NaN where nothing is to be drawn, or a boolean mask.
+        ax
+            The matplotlib axis to draw on. By default, a new figure's.
+        plane
+            "axial", "coronal" (the default) or "sagittal", or "all" for the three.
+        at
+            The point to cut through, in LPS millimetres. By default the core of the region, or
+            the peak of your own map.
+        label, limits
+            The title of the colour scale, and its two ends.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axis or, for several panels, their figure.
+
+        Examples
+        --------
+        >>> result = dv.load_results("demo/results")
+        >>> result.plot("odds_ratio", plane="axial")
+        >>> result.plot(result.maps["t"].array ** 2, plane="all", label="t²")
+        """
         from dosevox.report.study.notebook import plot_result
 
-        return plot_result(self, name, ax=ax)
+        return plot_result(self, name, ax=ax, plane=plane, at=at, label=label, limits=limits)
 
     def _repr_html_(self) -> str:
         from dosevox.report.study.notebook import result_html
@@ -107,7 +149,7 @@ def result_files(folder: Path) -> list[str]:
         return []
     images = "maps", UNTESTED_FOLDER, *_IMAGE_FOLDERS.values()
     patterns = [f"{subfolder}/*.nii.gz" for subfolder in images]
-    patterns += ["tables/*.csv", "models/*.json", SUMMARY_FILE]
+    patterns += ["tables/*.csv", *(f"{part}/*.json" for part in _DOCUMENT_FOLDERS), SUMMARY_FILE]
     return [path.relative_to(folder).as_posix() for each in patterns for path in folder.glob(each)]
 
 
@@ -156,6 +198,7 @@ def load_results(folder: str | PathLike[str]) -> StudyResult:
         maps=_Files(root / "maps", ".nii.gz", read_map),
         tables=_Files(root / "tables", ".csv", _read_table),
         models=_Files(root / "models", ".json", _read_json),
+        private=_Files(root / "private", ".json", _read_json),
         folder=root,
         **images,
     )

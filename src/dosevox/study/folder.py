@@ -23,8 +23,9 @@ _NOTICE_FILE = "README.txt"
 _NOTICE = """\
 Results of a dosevox study. Open report.html.
 
-This folder holds patient ids and one row per patient, and cache/ holds each patient's registered
-CT and dose. Keep it where you keep the patients' data. For a copy without them, run:
+This folder holds patient ids and one row per patient. cache/ holds each patient's registered CT
+and dose, and private/ and the report show slices of them.
+Keep it where you keep the patients' data. For a copy without them, run:
 
     dosevox export FOLDER --shareable --out COPY
 """

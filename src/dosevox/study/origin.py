@@ -1,6 +1,5 @@
 """What registration, or unfolding, has to tell about the doses that it made."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,10 @@ import pandas as pd
 from dosevox.geometry.volume import Volume
 from dosevox.io.summary import RegistrationSummary
 from dosevox.registration.quality.summary import summarise_scores
+from dosevox.results.views import VIEWS
+from dosevox.structures.names import is_body, is_organ
 from dosevox.study.analysis.job import Origin
-from dosevox.study.anatomy.alignment import OutsideField
 from dosevox.study.anatomy.common import CommonAnatomy
-from dosevox.study.anatomy.registering import worst_outlines
 from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.subjects import Subject
 from dosevox.study.context import Run
@@ -28,7 +27,6 @@ _NOTABLE_SHARE = 0.05
 def registered_origin(
     run: Run,
     anatomy: CommonAnatomy,
-    fields: Mapping[str, OutsideField] | None,
     fwhm_mm: float,
     fwhm_source: str,
 ) -> Origin:
@@ -47,11 +45,13 @@ def registered_origin(
         tables={
             "registration": registered.table,
             "registration_summary": summarise_scores(registered.scored_table),
-            "worst_outlines": worst_outlines(run, registered, fields),
+            "worst_outlines": registered.worst_outlines,
         },
         notes=_notes(run, anatomy),
         patient_notes={id: [*notes.get(id, ()), *remarks.get(id, ())] for id in {*notes, *remarks}},
         metrics=own_metrics(run, registered.passed, run.study.model.dvh),
+        organ_doses_gy=_organ_doses(run, anatomy),
+        private={VIEWS: registered.views},
         voxel_section=partial(model_section, study_section(run.study, anatomy, fwhm_mm)),
     )
 
@@ -83,6 +83,18 @@ def _metrics(cache: Cache, wanted: dict[str, tuple[str, ...]], subject: Subject)
     key = content_key(subject.anatomy_inputs(list(wanted)), subject.dose_inputs(), wanted)
     entry = subject.fetch(cache, "metrics", key, lambda: Entry(dvh_metrics(subject.source, wanted)))
     return dict(entry.values)
+
+
+def _organ_doses(run: Run, anatomy: CommonAnatomy) -> dict[str, float]:
+    """The median of the mean dose, for the template's organs that most patients have."""
+    measured = [run.subjects[id].facts["structures"] for id in anatomy.registered.passed]
+    medians = {}
+    for name in filter(is_organ, anatomy.structures):
+        fits = [own[name]["fit"] for own in measured if name in own]
+        doses = [fit["mean_gy"] for fit in fits if fit and fit["known_share"]]
+        if 2 * len(doses) > len(measured) and not is_body(name):
+            medians[name] = round(float(np.median(doses)), 1)
+    return medians
 
 
 def _summary(

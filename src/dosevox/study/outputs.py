@@ -28,6 +28,7 @@ from dosevox.io.summary import (
 from dosevox.regression.survival_curves import median_follow_up
 from dosevox.report.study.words.terms import laterality, mirrored, structure_title
 from dosevox.results.study_result import StudyResult
+from dosevox.study.analysis.baseline import baseline
 from dosevox.study.analysis.coverage import covered_region
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.job import Job, Origin
@@ -105,6 +106,7 @@ def _result(
         other_outcomes=others if patients.name == first else [],
     )
     maps, tables = dict(analysis.maps), {**origin.tables, **analysis.tables}
+    tables["baseline"] = baseline(patients, finding.mean_doses[WHOLE_REGION])
     for check in checks.values():
         maps |= check.maps
         tables |= check.tables
@@ -131,6 +133,7 @@ def _result(
         structures=images(job.doses.structures),
         tables=tables,
         models={name: each.model.content() for name, each in models.items() if each.model},
+        private=origin.private if patients.name == first else {},
     )
 
 
@@ -200,6 +203,7 @@ def _analysis(job: Job, finding: Finding) -> AnalysisSummary:
         constant_voxels=test.constant_voxels,
         uncovered_voxels=test.uncovered_voxels,
         tested_share=shares,
+        structure_doses_gy=dict(job.origin.organ_doses_gy),
         permutations=test.permutations,
         enumerated=test.enumerated,
         folds=len(np.unique(finding.modelling.folds.numbers)),

@@ -80,7 +80,7 @@ def _registered(
     variants = list(planned_variants(run, anatomy, fwhm_mm, other_templates))
     return _Made(
         RegisteredDoses(matrix, table, anatomy.structures, anatomy.voxels),
-        registered_origin(run, anatomy, fields, fwhm_mm, fwhm_source),
+        registered_origin(run, anatomy, fwhm_mm, fwhm_source),
         {id: anatomy.registered.matches[id].deformation_key for id in matrix.ids},
         partial(compare_variants, run, anatomy, variants) if variants else None,
     )

@@ -60,29 +60,37 @@ def baseline_rows(cohort: CohortTable, predictors: Sequence[Predictor]) -> list[
     rows = []
     for predictor in predictors:
         coded = cohort.columns[predictor.terms].to_numpy()
-        known = ~np.isnan(coded).any(axis=1)
-        coded, event = coded[known], cohort.y[known] > cohort.y.min()
-        if levels := predictor.categories:
-            places, ordered = group_codes(levels)
-            level, levels = places[(coded @ np.arange(1, len(levels))).astype(int)], tuple(ordered)
-            counts = np.array(
-                [np.bincount(level[g], minlength=len(levels)) for g in (~event, event)]
-            )
-            cells = [_shares(group) for group in (counts.sum(axis=0), *counts)]
-            test, p = _compare_counts(counts[:, counts.any(axis=0)])
-        else:
-            levels, values = ("",), coded[:, 0]
-            cells = [[_spread(group)] for group in (values, values[~event], values[event])]
-            test, p = _compare_numbers(values[~event], values[event])
-        for place, (name, *texts) in enumerate(zip(levels, *cells, strict=True)):
-            row = {
-                "variable": predictor.label,
-                "level": name,
-                **dict(zip(GROUPS, texts, strict=True)),
-            }
-            first = {"missing": int((~known).sum()), "test": test, "p": p}
-            rows.append(row | (first if place == 0 else {"missing": None, "test": "", "p": np.nan}))
+        values, levels = coded[:, 0], list[str]()
+        if predictor.categories:
+            places, levels = group_codes(predictor.categories)
+            values = coded @ np.arange(1, len(levels))
+            known = ~np.isnan(values)
+            values[known] = places[values[known].astype(int)]
+        rows += variable_rows(predictor.label, values, cohort.y > cohort.y.min(), levels=levels)
     return rows
+
+
+def variable_rows(
+    label: str, values: Array, event: Array, *, levels: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """One variable's rows. Values are numbers or places among ``levels``, and NaN if missing."""
+    known = ~np.isnan(values)
+    values, event = values[known], event[known]
+    if levels:
+        counts = np.array(
+            [np.bincount(values[g].astype(int), minlength=len(levels)) for g in (~event, event)]
+        )
+        cells = [_shares(group) for group in (counts.sum(axis=0), *counts)]
+        test, p = _compare_counts(counts[:, counts.any(axis=0)])
+    else:
+        cells = [[_spread(group)] for group in (values, values[~event], values[event])]
+        test, p = _compare_numbers(values[~event], values[event])
+    first = {"missing": int((~known).sum()), "test": test, "p": p}
+    return [
+        {"variable": label, "level": name, **dict(zip(GROUPS, texts, strict=True))}
+        | (first if place == 0 else {"missing": None, "test": "", "p": np.nan})
+        for place, (name, *texts) in enumerate(zip(levels or [""], *cells, strict=True))
+    ]
 
 
 def _shares(counts: Array) -> list[str]:

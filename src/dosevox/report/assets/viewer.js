@@ -9,7 +9,7 @@
   const make = (tag, textContent = "") => Object.assign(document.createElement(tag), { textContent });
   const voxelAt = (mm) =>
     mm.map((at, axis) => clamp(Math.round((at - origin[axis]) / spacing[axis]), 0, shape[axis] - 1));
-  const millimetres = (voxel, axis) => Math.round(origin[axis] + voxel[axis] * spacing[axis]);
+  const millimetres = (voxel, axis) => content.positions[axis][voxel[axis]];
 
   // Undoes _pack of viewer.py, and gives a function from a voxel to its value or NaN.
   async function unpack({ bytes, corner: [x0, y0, z0], shape: [nx, ny, nz], step }) {
@@ -29,7 +29,7 @@
 
   const ct = await unpack(content.ct);
   for (const part of [...layers, ...outlines]) part.at = await unpack(part.image);
-  for (const layer of layers) layer.colours = bytesOf(layer.palette);
+  for (const layer of layers) Object.assign(layer, { colours: bytesOf(layer.palette), usual: layer.threshold });
   const planes = [
     { name: "axial", across: 0, along: 1, through: 2, marks: [...content.sides, "A", "P"] },
     { name: "coronal", across: 0, along: 2, through: 1, marks: [...content.sides, "S", "I"] },
@@ -43,6 +43,7 @@
   }
   let cross = voxelAt(content.start);
   let layer;
+  let pointer; // Its plane, column and row, while it is over a plane.
 
   // Columns follow the array, which puts the patient's left on the right. Superior is up.
   const rowOf = (plane, index) => (plane.along === 2 ? shape[2] - 1 - index : index);
@@ -116,7 +117,7 @@
           if (here !== inside(column, row - 1)) line(column, row, column + 1, row);
         }
       }
-      stroke(outline.colour, 2);
+      stroke(outline.colour, regions.includes(outline) ? 3.5 : 1.5);
     }
     const x = cross[plane.across] + 0.5, y = rowOf(plane, cross[plane.along]) + 0.5;
     line(0, y, x - 2, y), line(x + 2, y, columns, y), line(x, 0, x, y - 2), line(x, y + 2, x, rows);
@@ -149,7 +150,9 @@
     ];
   }
 
-  function showValues(voxel) {
+  function showValues() {
+    const voxel = pointer ? voxelIn(...pointer) : cross;
+    element("at").textContent = pointer ? "At the pointer" : "At the cross";
     const values = [...place(voxel), ...layers.map((each) => [each.title, wording(each, each.at(voxel))])];
     element("values").replaceChildren(
       ...values.map(([title, text]) => {
@@ -160,6 +163,10 @@
     );
   }
 
+  const scaleLabel = () => (layer.kind === "p" ? `${layer.label}: less dose ← → more dose` : layer.label);
+  const ticks = () =>
+    layer.ticks.map(([value, text]) => [(value - layer.limits[0]) / (layer.limits[1] - layer.limits[0]), text]);
+
   function showScale() {
     const [low, high] = layer.limits;
     const scale = new ImageData(256, 1);
@@ -168,9 +175,15 @@
       if (colour >= 0) scale.data.set([...layer.colours.subarray(colour, colour + 3), 255], 4 * step);
     }
     element("scale").getContext("2d").putImageData(scale, 0, 0);
-    const ticks = [low, (low + high) / 2, high].map((value) => wording(layer, value));
-    if (layer.kind === "p") ticks.splice(0, 3, `${ticks[0]}, less dose`, "p", `more dose, ${ticks[2]}`);
-    element("ticks").replaceChildren(...ticks.map((text) => make("span", text)));
+    element("label").textContent = scaleLabel();
+    element("ticks").replaceChildren(
+      ...ticks().map(([share, text]) => {
+        const tick = make("span", text);
+        Object.assign(tick.style, { left: `${100 * share}%`, translate: `${share % 1 ? -50 : -100 * share}% 0` });
+        return tick;
+      }),
+    );
+    element("reset").disabled = layer.threshold === layer.usual;
     const sign = layer.kind === "p" ? "p ≤" : layer.kind === "plain" && low < 0 ? "beyond ±" : "beyond";
     element("level").value = layer.threshold ? `${sign} ${wording(layer, layer.threshold)}` : "none";
   }
@@ -178,7 +191,14 @@
   function update() {
     planes.forEach(draw);
     showScale();
-    showValues(cross);
+    showValues();
+  }
+
+  // The list then names no cluster, so that the same one can be chosen again.
+  function moveTo(voxel) {
+    cross = voxel.map((index, axis) => clamp(index, 0, shape[axis] - 1));
+    element("cluster").value = "";
+    update();
   }
 
   function chooseLayer(name) {
@@ -193,7 +213,8 @@
     const [widthMm, heightMm] = [plane.across, plane.along].map((axis) => shape[axis] * spacing[axis]);
     const canvas = (plane.canvas = frame.querySelector("canvas"));
     const aspect = widthMm / heightMm;
-    canvas.height = Math.ceil(700 / Math.max(aspect, 1));
+    plane.widthMm = widthMm;
+    canvas.height = Math.ceil((content.around ? 1100 : 700) / Math.max(aspect, 1));
     canvas.width = Math.ceil(canvas.height * aspect);
     Object.assign(frame.style, { flexGrow: 100 * aspect, maxWidth: `${440 * aspect}px` });
     frame.querySelectorAll(".mark").forEach((mark, index) => (mark.textContent = plane.marks[index]));
@@ -202,31 +223,40 @@
     function point(event) {
       const box = canvas.getBoundingClientRect();
       const index = (share, axis) => clamp(Math.floor(share * shape[axis]), 0, shape[axis] - 1);
-      const voxel = voxelIn(
-        plane,
-        index((event.clientX - box.left) / box.width, plane.across),
-        index((event.clientY - box.top) / box.height, plane.along),
-      );
-      if (!(event.buttons & 1)) return showValues(voxel);
-      cross = voxel;
-      element("cluster").value = "";
-      update();
+      const column = index((event.clientX - box.left) / box.width, plane.across);
+      pointer = [plane, column, index((event.clientY - box.top) / box.height, plane.along)];
+      if (event.buttons & 1) moveTo(voxelIn(...pointer));
+      else showValues();
+    }
+
+    function step(event, axis, voxels) {
+      event.preventDefault();
+      moveTo(cross.with(axis, cross[axis] + voxels));
+    }
+
+    function press(event) {
+      const way = (more, less) => (event.key === more) - (event.key === less);
+      const right = way("ArrowRight", "ArrowLeft"), up = way("ArrowUp", "ArrowDown");
+      const pages = way("PageUp", "PageDown"), home = event.key === "Home";
+      if (event.altKey || event.ctrlKey || event.metaKey || !(right || up || pages || home)) return;
+      pointer = undefined;
+      if (home) event.preventDefault(), moveTo(voxelAt(content.start));
+      else if (pages) step(event, content.around ? plane.along : plane.through, 5 * pages);
+      else if (!event.shiftKey && !content.around) step(event, plane.through, right + up);
+      else if (right) step(event, plane.across, right);
+      else step(event, plane.along, plane.along === 2 ? up : -up);
     }
 
     // Only a plane that was clicked takes the wheel, so that scrolling past it still works.
-    function page(event, slices) {
-      if (!slices || document.activeElement !== canvas) return;
-      event.preventDefault();
-      cross[plane.through] = clamp(cross[plane.through] + slices, 0, shape[plane.through] - 1);
-      update();
+    function turn(event) {
+      if (document.activeElement === canvas && !content.around) step(event, plane.through, -Math.sign(event.deltaY));
     }
 
-    const keys = { ArrowUp: 1, ArrowRight: 1, ArrowDown: -1, ArrowLeft: -1 };
     canvas.addEventListener("pointerdown", point);
     canvas.addEventListener("pointermove", point);
-    canvas.addEventListener("pointerleave", () => showValues(cross));
-    canvas.addEventListener("wheel", (event) => page(event, -Math.sign(event.deltaY)), { passive: false });
-    canvas.addEventListener("keydown", (event) => page(event, keys[event.key]));
+    canvas.addEventListener("pointerleave", () => ((pointer = undefined), showValues()));
+    canvas.addEventListener("wheel", turn, { passive: false });
+    canvas.addEventListener("keydown", press);
   }
 
   function setUpControls() {
@@ -246,7 +276,7 @@
     for (const outline of outlines) {
       const label = make("label", outline.title);
       const box = Object.assign(make("input"), { type: "checkbox", checked: outline.shown });
-      box.style.accentColor = outline.colour;
+      box.style.accentColor = label.style.borderColor = outline.colour;
       box.addEventListener("change", () => ((outline.shown = box.checked), update()));
       label.prepend(box);
       element("outlines").append(label);
@@ -258,7 +288,13 @@
     on("cluster", "change", ({ value }) => {
       if (value === "") return;
       cross = voxelAt(clusters[value].peak);
-      chooseLayer(clusters[value].layer);
+      update();
+    });
+    on("reset", "click", () => ((layer.threshold = layer.usual), chooseLayer(layer.name)));
+    on("save", "click", () => {
+      const view = { title: `${content.title}: ${layer.title}`, planes, scale: element("scale"), ticks: ticks() };
+      const label = layer.threshold ? `${scaleLabel()} (shown: ${element("level").value})` : scaleLabel();
+      saveView({ ...view, label, outlines: outlines.filter(({ shown }) => shown) });
     });
   }
 

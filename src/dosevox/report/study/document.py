@@ -13,7 +13,7 @@ from dosevox.report.study.sections.interactions import interaction_blocks
 from dosevox.report.study.sections.outcomes import outcome_blocks, outcome_links
 from dosevox.report.study.sections.patients import patient_blocks
 from dosevox.report.study.sections.prediction import model_sections, prediction_blocks
-from dosevox.report.study.sections.regions import region_blocks
+from dosevox.report.study.sections.regions import region_blocks, skin_remarks
 from dosevox.report.study.sections.registration import registration_blocks
 from dosevox.report.study.sections.robustness import robustness_blocks
 from dosevox.report.study.sections.settings import settings_blocks
@@ -80,7 +80,7 @@ def write_outcome_page(result: StudyResult, folder: Path, study: Sequence[Summar
         title=f"Where dose is tied to {terms.outcome(summary)}",
         subtitle=f"{kind} study of {terms.analysed(summary)} · {quantity}",
         sections=[
-            Section("Finding", finding_blocks(summary, scene.remarks())),
+            Section("Finding", finding_blocks(summary, skin_remarks(scene))),
             Section("All outcomes", outcome_blocks(study, pages)),
             Section("Viewer", viewer_blocks(scene)),
             *evidence_sections(scene, first_page=pages[0].path),
@@ -93,7 +93,7 @@ def write_outcome_page(result: StudyResult, folder: Path, study: Sequence[Summar
 
 
 def evidence_sections(scene: Scene, first_page: str = "") -> list[Section]:
-    """The sections that hold figures. ``first_page`` leads from a further outcome's to the first."""
+    """The sections that hold figures. ``first_page`` is the way to the first outcome's."""
     return [
         Section("Sources", source_blocks(scene)),
         Section("Maps", [*map_blocks(scene), *organ_blocks(scene.result)]),

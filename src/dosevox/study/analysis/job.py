@@ -34,6 +34,10 @@ class Origin:
         Structures that get a remark if unknown dose erases part of them.
     mask_share
         If the user gave the mask itself, the share of it that lies on the grid.
+    organ_doses_gy
+        The usual mean dose of each organ, tested or not.
+    private
+        Pictures of single patients, which go with the first outcome's results.
     metrics
         Measures of each patient's own anatomy, by id.
     """
@@ -50,6 +54,8 @@ class Origin:
     notes: Sequence[str] = ()
     patient_notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    organ_doses_gy: Mapping[str, float] = field(default_factory=dict)
+    private: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     voxel_section: SectionMaker | None = None
 
 

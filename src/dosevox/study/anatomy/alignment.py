@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from dosevox.registration.pairwise import FIELD_STEP
 from dosevox.registration.prepare.anatomy import Anatomy, anatomy_of
 from dosevox.registration.quality.comparison import Comparison
 from dosevox.registration.quality.contours import register_checked
-from dosevox.registration.quality.overlays import outline_rows, registered_cts
+from dosevox.registration.quality.overlays import patient_view, registered_cts
 from dosevox.registration.quality.scores import dose_overlaps, score_registration
 from dosevox.study.anatomy.frame import Frame
 from dosevox.study.anatomy.packing import pack_deformation, pack_smooth, unpack_deformation
@@ -48,6 +49,7 @@ class Match:
     deformation_key: str
     ct_key: str
     dose_key: str
+    view: dict[str, Any]  # Three slices, for the report.
 
 
 class Alignment:
@@ -72,7 +74,7 @@ class Alignment:
 
         return dict(self._fetch("scores", self._scored_key, compute).values)
 
-    def match(self) -> Match:
+    def match(self, centre_mm: Array) -> Match:
         """Make sure that the cache holds everything that later stages need of this patient."""
         grid = self._frame.grid
         place = [grid.shape, grid.affine]
@@ -82,17 +84,9 @@ class Alignment:
         self._fetch(DEFORMATIONS, self._key, self._register)
         self._fetch(CTS, ct_key, self._warp_ct)
         overlaps = dict(self._fetch(DOSES, dose_key, self._warp_dose).values)
+        view = dict(self._fetch("views", dose_key, partial(self._view, centre_mm)).values)
         start = self._start if isinstance(self._start, str) else "outside"
-        return Match(start, self.scores(), overlaps, self._key, ct_key, dose_key)
-
-    def outlines(self) -> list[dict[str, Any]]:
-        def compute() -> Entry:
-            patient = self._subject.source.anatomy(self._names, ct=False)
-            entry = self._fetch(DEFORMATIONS, self._key, self._register)
-            deformation = unpack_deformation(entry.arrays)
-            return Entry({"rows": outline_rows(self._frame.template(), patient, deformation)})
-
-        return list(self._fetch("outlines", self._scored_key, compute).values["rows"])
+        return Match(start, self.scores(), overlaps, self._key, ct_key, dose_key, view)
 
     def _fetch(self, stage: str, key: str, compute: Callable[[], Entry]) -> Entry:
         return self._subject.fetch(self._frame.cache, stage, key, compute)
@@ -131,12 +125,23 @@ class Alignment:
         steps = zip(_CT_STEPS_HU.items(), cts, strict=True)
         return Entry(arrays={name: pack_smooth(ct, step) for (name, step), ct in steps})
 
-    def _warp_dose(self) -> Entry:
+    @cached
+    def _doses(self) -> tuple[Volume, Array]:
+        """The patient's own, and that in the template."""
         frame, found = self._frame, self._comparison
         own = self._subject.source.dose(opened=self._opened)
         patient = replace(found.anatomy.patient, dose=own)
-        dose = registered_dose(patient, found.deformation, frame.grid, frame.excluded_structures)
-        return Entry(dose_overlaps(found, own), {"dose": pack_smooth(dose, _dose_step(dose))})
+        return own, registered_dose(
+            patient, found.deformation, frame.grid, frame.excluded_structures
+        )
+
+    def _warp_dose(self) -> Entry:
+        own, dose = self._doses
+        packed = pack_smooth(dose, _dose_step(dose))
+        return Entry(dose_overlaps(self._comparison, own), {"dose": packed})
+
+    def _view(self, centre_mm: Array) -> Entry:
+        return Entry(patient_view(self._comparison, self._doses[1], self._frame.grid, centre_mm))
 
 
 def _dose_step(dose: Array) -> float:

@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.io.images.formats import image_stem
 from dosevox.registration.pairwise import STARTS
 from dosevox.registration.quality.gate import LEFT_TO_RIGHT, Gate, fit_gate, flips
+from dosevox.registration.quality.overlays import outline_centre
 from dosevox.registration.quality.scores import score_rows
+from dosevox.results.views import outline_rows
 from dosevox.study.anatomy.alignment import Alignment, Match, OutsideField
 from dosevox.study.anatomy.frame import Frame
 from dosevox.study.cohort.subjects import Subject
@@ -42,6 +46,7 @@ class RegisteredCohort:
     failed: dict[str, str]  # id: the gate's causes
     kept: dict[str, str]  # id: the user's reason for overruling the gate
     retried: int
+    centre_mm: Array  # Where the patients' views cross.
 
     @property
     def passed(self) -> list[str]:
@@ -58,6 +63,23 @@ class RegisteredCohort:
         """What to tell of single patients."""
         remarks = {id: self.gate.remarks(self.matches[id].scores) for id in self.misplaced}
         return remarks | {id: [f"Registration failed: {why}."] for id, why in self.failed.items()}
+
+    @property
+    def views(self) -> dict[str, Any]:
+        """Each patient's slices, the worst match first and the template last."""
+        badness = {id: self.gate.badness(match.scores) for id, match in self.matches.items()}
+        ids = sorted(badness, key=lambda id: (id == self.template_id, -badness[id]))
+        patients = [{"id": id, **self.matches[id].view} for id in ids]
+        return {"centre_mm": self.centre_mm.tolist(), "patients": patients}
+
+    @property
+    def worst_outlines(self) -> pd.DataFrame:
+        """The warped contours of the patients who matched worst."""
+        return pd.DataFrame(
+            {"patient_id": view["id"], **row}
+            for view in self.views["patients"][:_WORST_SHOWN]
+            for row in outline_rows(view, self.centre_mm)
+        )
 
     @property
     def table(self) -> pd.DataFrame:
@@ -82,11 +104,12 @@ def register_cohort(
     run: Run, frame: Frame, fields: Mapping[str, OutsideField] | None = None
 ) -> RegisteredCohort:
     grid, template_id = frame.grid, frame.summary["patient"]
+    centre_mm = outline_centre(frame.template())
     task_bytes = _CT_BYTES + _VOXEL_BYTES * grid.size
     spread = partial(run.workers.map, task_bytes=task_bytes, in_processes=True)
 
     jobs = [(subject, fields[id] if fields else STARTS[0]) for id, subject in run.subjects.items()]
-    found = spread(partial(_match, frame), jobs, "Registering")
+    found = spread(partial(_match, frame, centre_mm), jobs, "Registering")
     matches = dict(zip(run.subjects, found, strict=True))
     if _stored_as_mirror_images(run, frame, matches):
         return register_cohort(run, replace(frame, mirrored=None), fields)
@@ -96,23 +119,25 @@ def register_cohort(
     doubtful = [] if fields else [id for id, m in matches.items() if gate.failures(m.scores)]
     if doubtful:
         subjects = [run.subjects[id] for id in doubtful]
-        found = spread(partial(_retry, frame, gate), subjects, "Trying other starts")
+        found = spread(partial(_retry, frame, centre_mm, gate), subjects, "Trying other starts")
         matches.update(zip(doubtful, found, strict=True))
 
     refused = {id: causes for id, m in matches.items() if (causes := gate.failures(m.scores))}
     kept = {id: run.cohort.kept[id] for id in refused if id in run.cohort.kept}
     failed = {id: "; ".join(causes) for id, causes in refused.items() if id not in kept}
     _stop_if_many(failed, len(matches))
-    return RegisteredCohort(frame, template_id, gate, matches, failed, kept, len(doubtful))
+    return RegisteredCohort(
+        frame, template_id, gate, matches, failed, kept, len(doubtful), centre_mm
+    )
 
 
-def _match(frame: Frame, job: tuple[Subject, str | OutsideField]) -> Match:
-    return Alignment(frame, *job).match()
+def _match(frame: Frame, centre_mm: Array, job: tuple[Subject, str | OutsideField]) -> Match:
+    return Alignment(frame, *job).match(centre_mm)
 
 
-def _retry(frame: Frame, gate: Gate, subject: Subject) -> Match:
+def _retry(frame: Frame, centre_mm: Array, gate: Gate, subject: Subject) -> Match:
     start = gate.best_start(lambda start: Alignment(frame, subject, start).scores())
-    return Alignment(frame, subject, start).match()
+    return Alignment(frame, subject, start).match(centre_mm)
 
 
 def _stored_as_mirror_images(run: Run, frame: Frame, matches: Mapping[str, Match]) -> bool:
@@ -157,24 +182,6 @@ def _stop_if_many(failed: Mapping[str, str], patients: int) -> None:
     raise TooManyFailed.listing(
         [headline, *(Problem(cause, patient=id) for id, cause in failed.items())]
     )
-
-
-def worst_outlines(
-    run: Run, cohort: RegisteredCohort, fields: Mapping[str, OutsideField] | None
-) -> pd.DataFrame:
-    """The warped contours of the patients who matched worst."""
-    ids = [id for id in cohort.matches if id != cohort.template_id]
-    ids.sort(key=lambda id: -cohort.gate.badness(cohort.matches[id].scores))
-    worst = ids[:_WORST_SHOWN]
-    jobs = [(run.subjects[id], fields[id] if fields else cohort.matches[id].start) for id in worst]
-    found = run.workers.map(partial(_outlines, cohort.frame), jobs, "Outlining the worst")
-    return pd.DataFrame(
-        {"patient_id": id, **row} for id, rows in zip(worst, found, strict=True) for row in rows
-    )
-
-
-def _outlines(frame: Frame, job: tuple[Subject, str | OutsideField]) -> list[dict]:
-    return Alignment(frame, *job).outlines()
 
 
 def find_fields(folder: Path, subjects: Mapping[str, Subject]) -> dict[str, OutsideField]:

@@ -1,14 +1,16 @@
 """A study's maps with their units and colour scales, alike in figures and in the viewer."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from dosevox.core.arrays import Array
+from dosevox.core.errors import DosevoxError
 from dosevox.io.summary import Summary
 from dosevox.report.study.words import terms
+from dosevox.report.wording import number
 from dosevox.results.maps import MAPS, plain_name
 from dosevox.results.study_result import StudyResult
 
@@ -45,6 +47,35 @@ class Layer:
         if self.unit == "Gy":
             return terms.dose_axis(summary)
         return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """Places on the scale with their labels. An end that values pass says so."""
+        low, high = self.limits
+        inner = [-self.threshold, self.threshold] if self.kind == "p" else [(low + high) / 2]
+        slack = 1e-3 * (high - low)
+        below, above = (self.values < low - slack).any(), (self.values > high + slack).any()
+        return [
+            (low, "≤ " * bool(below) + self._worded(low)),
+            *((value, self._worded(value)) for value in inner),
+            (high, ("≤ " if self.kind == "p" else "≥ ") * bool(above) + self._worded(high)),
+        ]
+
+    def _worded(self, value: float) -> str:
+        if self.kind == "p":
+            return f"{10 ** -abs(value):.2g}"
+        if self.kind == "ratio":
+            return number(float(np.exp(value)), 3 if self.limits[1] > 0.03 else 4)
+        return f"{value:.3g}" if abs(value) < 1000 else number(value)
+
+    def between(self, low: float, high: float) -> "Layer":
+        """With other ends of the scale, given in the map's own unit."""
+        if self.kind == "p" or not (0 if self.kind == "ratio" else -np.inf) < low < high < np.inf:
+            raise DosevoxError(
+                f"The limits {low} and {high} do not fit this map.",
+                fix="Give a lower and a higher number, above 0 for a ratio. Scales of p are fixed.",
+            )
+        ends = np.log([low, high]).tolist() if self.kind == "ratio" else (low, high)
+        return replace(self, limits=(ends[0], ends[1]))
 
 
 @functools.cache
@@ -88,6 +119,13 @@ def map_layer(result: StudyResult, name: str) -> Layer:
             return layer(values, (-reach, reach), "RdBu_r")
 
 
+def plain_layer(values: Array) -> Layer:
+    """For a map of which nothing is known: centred on zero if it has both signs."""
+    reach, below, above = _reach(values, 100), (values < 0).any(), (values > 0).any()
+    limits = (-reach * below, reach * (above or not below))
+    return Layer("", "", values, limits, "RdBu_r" if below and above else "viridis")
+
+
 def _significance(result: StudyResult, name: str) -> Layer:
     method = plain_name(name).removeprefix("p_")
     p, t = result.maps[name].array, result.maps[name.replace(plain_name(name), "t", 1)].array
@@ -105,4 +143,6 @@ def _reach(values: Array, percentile: float) -> float:
     sizes = np.abs(values[np.isfinite(values)])
     if not sizes.size:
         return 1.0
-    return float(sizes.max() if percentile == 100 else np.percentile(sizes, percentile)) or 1.0
+    reach = float(sizes.max() if percentile == 100 else np.percentile(sizes, percentile)) or 1.0
+    step = 10 ** (np.floor(np.log10(reach)) - 1)
+    return float(np.ceil(reach / step - 1e-6) * step)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WIDTH_IN, _TALLEST_IN = 9.6, 3.2
-_GAP_IN, _TITLE_IN, _BAR_IN, _LEGEND_IN = 0.08, 0.3, 0.85, 0.3
+_GAP_IN, _TITLE_IN, _BAR_IN, _LEGEND_IN = 0.08, 0.3, 0.88, 0.3
 
 
 @dataclass(frozen=True)

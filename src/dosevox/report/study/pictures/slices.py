@@ -1,7 +1,7 @@
 """Slices through the mean CT in radiological convention, with maps and outlines on top."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,22 +14,33 @@ from dosevox.report.blocks import Panels
 from dosevox.report.study.pictures.display import for_display
 from dosevox.report.study.pictures.layers import Layer, map_layer, palette
 from dosevox.report.study.pictures.layout import SliceRows
+from dosevox.report.study.pictures.scales import draw_scale
 from dosevox.report.study.sections.surface import sides_around
 from dosevox.report.study.words import terms
-from dosevox.report.wording import number
+from dosevox.report.wording import millimetres
 from dosevox.results.study_result import StudyResult
+from dosevox.results.views import PLANES, contour_lines
 from dosevox.structures.names import is_body, is_organ
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# The LPS axes that run across, along and through each plane.
-PLANES = {"axial": (0, 1, 2), "coronal": (0, 2, 1), "sagittal": (1, 2, 0)}
 CT_WINDOWS_HU = {"Wide": (-1000, 600), "Soft tissue": (-300, 600), "Bone": (-400, 1400)}
 OPACITY = 0.85
+# Paler than the colours of regions.
+ORGAN_COLOURS = (
+    "#9ff0d0",
+    "#ffb3d9",
+    "#fff3a8",
+    "#b8c4ff",
+    "#ffc999",
+    "#a8eeff",
+    "#d6f59f",
+    "#e3b8ff",
+)
 
-_PIXELS = 320
+_DPI, _MOST_PIXELS = 300, 1000
 _CORE_REACH_MM = 40
 _MOST_OUTLINES = 12
 
@@ -43,6 +54,7 @@ class Scene:
     box: tuple[slice, ...]
     focus: tuple[int, ...]
     window: str
+    _layers: dict[str, Layer] = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: StudyResult, region: str = terms.MAIN_METHOD) -> "Scene":
@@ -63,6 +75,12 @@ class Scene:
         box = bounding_box((ct.array > -900) | tested) or tuple(slice(0, n) for n in t.shape)
         in_lung = np.count_nonzero(ct.array[tested] < -500) > 0.25 * np.count_nonzero(tested)
         return cls(result, ct.grid, box, focus, "Wide" if in_lung else "Soft tissue")
+
+    def layer(self, name: str) -> Layer:
+        """How to show the map of this name, worked out once for all figures."""
+        if name not in self._layers:
+            self._layers[name] = map_layer(self.result, name)
+        return self._layers[name]
 
     def through(self, point_mm: ArrayLike) -> "Scene":
         """The same scene, cut elsewhere."""
@@ -117,7 +135,7 @@ class Scene:
         if self.is_wall:
             return "The unfolded wall"
         through = PLANES[plane][2]
-        return f"{plane.title()}, {'xyz'[through]} = {self.focus_mm[through]:z.0f} mm"
+        return f"{plane.title()}, {'xyz'[through]} = {millimetres(self.focus_mm[through])} mm"
 
 
 def draw_slice(
@@ -133,7 +151,7 @@ def draw_slice(
     across, along, _ = PLANES[plane]
     lower, upper = scene.grid.crop(scene.box).bounds_mm
     extent = (lower[across], upper[across], lower[along], upper[along])
-    pixels = _composite(scene, plane, layer, ct)
+    pixels = _composite(scene, plane, layer, ct, ax.bbox.size * _DPI / ax.figure.dpi)
     ax.imshow(pixels, extent=extent, origin="lower", interpolation="none")
     if outlines:
         organs = [scene.result.structures[name] for name in scene.organs()[:_MOST_OUTLINES]]
@@ -161,18 +179,18 @@ def draw_outlines(
     ax: "Axes", scene: Scene, plane: str, masks: Iterable[Volume], colour: str, width: float
 ) -> None:
     """Lines with a dark edge, which show on bone, air and any map alike."""
-    from contourpy import contour_generator
     from matplotlib.collections import LineCollection
-    from matplotlib.patheffects import withStroke
 
     axes, grid = list(PLANES[plane][:2]), scene.grid.crop(scene.box)
-    lines: list[Any] = []
-    for mask in masks:
-        if (inside := np.pad(scene.cut(mask.array, plane), 1)).any():
-            lines += contour_generator(z=_soften(inside)).lines(0.5)
-    placed = [(line - 1) * grid.spacing_mm[axes] + grid.affine[axes, 3] for line in lines]
-    edge = withStroke(linewidth=width + 0.6, foreground="#00000080")
-    drawn = LineCollection(placed, colors=colour, linewidths=width, path_effects=[edge])
+    lines = [line for mask in masks for line in contour_lines(scene.cut(mask.array, plane))]
+    if not lines:
+        return
+    # One path with gaps is drawn far sooner than many.
+    joined = np.concatenate([part for line in lines for part in (line, [[np.nan, np.nan]])])
+    placed = joined * grid.spacing_mm[axes] + grid.affine[axes, 3]
+    drawn = LineCollection(
+        [placed, placed], colors=["#00000080", colour], linewidths=[width + 0.6, width]
+    )
     ax.add_collection(drawn, autolim=False)
 
 
@@ -184,7 +202,7 @@ def planes_figure(
     layout = SliceRows(scene.aspects(), bars=1)
 
     def draw(figure: "Figure") -> None:
-        layer, axes = map_layer(scene.result, map_name), layout.axes(figure)
+        layer, axes = scene.layer(map_name), layout.axes(figure)
         for ax, plane in zip(axes, scene.planes, strict=True):
             draw_slice(ax, scene, plane, layer)
             if region:
@@ -196,56 +214,36 @@ def planes_figure(
 
 
 def add_colour_bar(ax: "Axes", scene: Scene, layer: Layer) -> None:
-    """A scale beside a slice. That of p-values leaves out the sides that are not in use."""
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import ListedColormap, Normalize
-
-    colours = palette(layer.colours) / 255
-    if layer.kind == "p":
-        colours[abs(np.linspace(*layer.limits, len(colours))) < layer.threshold] = 0.85
-    scale = ScalarMappable(Normalize(*layer.limits), ListedColormap(colours))
-    inch = ax.figure.dpi / ax.bbox.width
-    place = ax.inset_axes((1 + 0.07 * inch, 0.02, 0.1 * inch, 0.96))
-    bar = ax.figure.colorbar(scale, cax=place)
-    bar.outline.set_visible(False)
-    bar.set_label(layer.label(scene.result.summary))
-    if layer.kind == "ratio":
-        ticks = np.linspace(*layer.limits, 5)
-        bar.set_ticks(list(ticks), labels=[number(ratio) for ratio in np.exp(ticks)])
-    elif layer.kind == "p":
-        both = bool((layer.values <= -layer.threshold).any())
-        bar.ax.set_ylim(layer.limits[0] if both else layer.threshold, layer.limits[1])
-        bar.set_label("−log₁₀ p (blue: less dose)" if both else "−log₁₀ p")
-        bar.ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
+    draw_scale(ax, layer, layer.label(scene.result.summary))
 
 
-def _soften(mask: Array) -> Array:
-    """Round off the voxels' corners, while each voxel's centre stays on its side of one half."""
-    neighbours = sum(np.roll(mask, step, axis) for step in (-1, 1) for axis in (0, 1))
-    return 0.6 * mask + 0.1 * neighbours
-
-
-def _composite(scene: Scene, plane: str, layer: Layer | None, ct: str) -> Array:
-    """Blend here rather than in matplotlib, which would resample each layer for each format."""
+def _composite(scene: Scene, plane: str, layer: Layer | None, ct: str, room: Array) -> Array:
+    """The slice's pixels, to fill ``room``. Blending bytes here is far quicker than matplotlib."""
     from PIL import Image
 
     size_mm = scene.size_mm[list(PLANES[plane][:2])]
-    width, height = np.maximum(size_mm * _PIXELS / size_mm.max(), 1).astype(int)
+    per_mm = min((room / size_mm).min(), _MOST_PIXELS / size_mm.max())
+    width, height = np.maximum(size_mm * per_mm, 1).astype(int)
 
-    def enlarge(values: Array) -> Array:
-        image = Image.fromarray(values.astype(np.float32))
-        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    def enlarge(levels: Array) -> Image.Image:
+        image = Image.fromarray(np.rint(levels).astype(np.uint8))
+        return image.resize((width, height), Image.Resampling.BILINEAR)
 
-    low, high = CT_WINDOWS_HU[scene.window]
     hounsfield = np.nan_to_num(scene.cut(scene.result.template[ct].array, plane), nan=-1000)
-    grey = np.clip((enlarge(hounsfield) - low) * (255 / (high - low)), 0, 255)
-    pixels = np.repeat(grey[..., None], 3, axis=-1)
+    picture = enlarge(np.interp(hounsfield, CT_WINDOWS_HU[scene.window], (0, 255))).convert("RGBA")
     if layer is not None:
         values = scene.cut(layer.values, plane)
         shown = abs(values) >= layer.threshold - 1e-6
-        weight = enlarge(shown)
-        inside = weight >= 0.5
-        smooth = enlarge(np.where(shown, values, 0))[inside] / weight[inside]
-        steps = np.interp(smooth, layer.limits, (0, 255)).round().astype(int)
-        pixels[inside] += OPACITY * (palette(layer.colours)[steps] - pixels[inside])
-    return pixels.astype(np.uint8)
+        coloured = enlarge(_spread(np.interp(values, layer.limits, (0, 255)), shown))
+        coloured.putpalette(palette(layer.colours).tobytes())
+        opacity = enlarge(255 * shown).point([0] * 128 + [round(255 * OPACITY)] * 128)
+        picture.paste(coloured.convert("RGBA"), mask=opacity)
+    return np.asarray(picture)
+
+
+def _spread(values: Array, known: Array) -> Array:
+    """With the known values carried one voxel further, so that enlarging keeps their edge true."""
+    parts = np.pad([np.where(known, values, 0), known], ((0, 0), (1, 1), (1, 1)))
+    rows = parts[:, :-2] + parts[:, 1:-1] + parts[:, 2:]
+    sums, counts = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
+    return np.where(known, values, sums / np.maximum(counts, 1))

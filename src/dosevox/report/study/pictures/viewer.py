@@ -13,21 +13,26 @@ from dosevox.geometry.grid import bounding_box
 from dosevox.geometry.volume import Volume
 from dosevox.io.summary import SOURCES
 from dosevox.report.blocks import Block, Note, Text, Widget
-from dosevox.report.figures import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION, YELLOW
-from dosevox.report.study.pictures.layers import Layer, map_layer, palette
-from dosevox.report.study.pictures.slices import CT_WINDOWS_HU, OPACITY, Scene
+from dosevox.report.figures import BLUE, GREEN, ORANGE, PURPLE, YELLOW
+from dosevox.report.study.pictures.layers import Layer, palette
+from dosevox.report.study.pictures.slices import CT_WINDOWS_HU, OPACITY, ORGAN_COLOURS, Scene
 from dosevox.report.study.sections.regions import listed_clusters
 from dosevox.report.study.sections.sources import OUTLINES
 from dosevox.report.study.sections.surface import sides_around
 from dosevox.report.study.words import terms
 from dosevox.report.study.words.source_words import short_name, sources_of
-from dosevox.report.wording import number
+from dosevox.report.wording import millimetres, number
 from dosevox.results.maps import MAPS
 
 BUDGET_BYTES = 9_000_000
 _MOST_VOXELS = 16_000_000
 _CT_STEP_HU = 8
-_OUTLINE_COLOURS = (SKY, GREEN, PURPLE, YELLOW, ORANGE, BLUE, VERMILION)
+_KEYS = (
+    "Click or drag to move the cross. In a plane that you have clicked, the wheel and the arrow "
+    "keys page through the slices. With Shift, the arrow keys move the cross, and Home returns it."
+)
+_WALL_KEYS = "Click, drag or use the arrow keys to move the cross. Home returns it."
+_REGION_COLOURS = (GREEN, YELLOW, PURPLE, BLUE, ORANGE, "#ffffff")
 
 
 def viewer_blocks(scene: Scene) -> list[Block]:
@@ -38,15 +43,14 @@ def viewer_blocks(scene: Scene) -> list[Block]:
     methods = dict.fromkeys([terms.MAIN_METHOD, *result.summary["tests"]])
     names = [f"p_{method}" for method in methods]
     names += [name for name, kind in MAPS.items() if kind.in_viewer]
-    layers = {name: map_layer(result, name) for name in names if name in result.maps}
+    layers = {name: scene.layer(name) for name in names if name in result.maps}
     stride = math.ceil((scene.grid.crop(scene.box).size / _MOST_VOXELS) ** (1 / 3))
     while _packed_bytes(content := _content(scene, layers, stride)) > BUDGET_BYTES:
         stride += 1
     blocks: list[Block] = [
         Widget("viewer", content),
         Text(
-            "Click or drag to move the cross. In a plane that you have clicked, the wheel and the "
-            f"arrow keys page through the slices. {terms.convention(result.summary)} "
+            f"{_WALL_KEYS if scene.is_wall else _KEYS} {terms.convention(result.summary)} "
             f"{terms.positions(result.summary)} {terms.doses_are(result.summary)}"
         ),
     ]
@@ -70,6 +74,7 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
     grid = scene.grid.crop(box)
     main = summary["regions"][terms.MAIN_METHOD]
     found = main["volume_cc"] or main["less_dose_volume_cc"]
+    methods = dict.fromkeys([terms.MAIN_METHOD, *summary["tests"]])
     named, sources = terms.named_structures(summary), sources_of(summary)
     first_layer = f"p_{terms.MAIN_METHOD}" if found else summary["analysis"]["effect_map"]
 
@@ -81,6 +86,11 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
         "shape": grid.shape,
         "spacing": grid.spacing_mm.tolist(),
         "origin": grid.affine[:3, 3].tolist(),
+        "positions": [
+            [millimetres(grid.affine[axis, 3] + index * step) for index in range(grid.shape[axis])]
+            for axis, step in enumerate(grid.spacing_mm)
+        ],
+        "title": terms.outcome_title(summary),
         "start": scene.focus_mm.tolist(),
         "sides": terms.side_marks(summary),
         "around": sides_around(summary) if scene.is_wall else None,
@@ -89,12 +99,15 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
         "opacity": OPACITY,
         "ct": _pack(np.clip(result.template["ct"].array[box], -1000, 1400), _CT_STEP_HU),
         "layer": "source_probability" if sources else first_layer,
-        "layers": [_layer_content(name, layer, box) for name, layer in layers.items()],
+        "layers": [
+            _layer_content(name, layer, box) | {"label": layer.label(summary)}
+            for name, layer in layers.items()
+        ],
         "organs": [
             outline(
                 terms.structure_title(name, summary), result.structures[name], colour, name in named
             )
-            for name, colour in zip(scene.organs(), itertools.cycle(_OUTLINE_COLOURS))
+            for name, colour in zip(scene.organs(), itertools.cycle(ORGAN_COLOURS))
         ],
         "regions": [
             outline(title, result.regions[name], colour, True)
@@ -102,15 +115,14 @@ def _content(scene: Scene, layers: dict[str, Layer], stride: int) -> dict[str, A
             if sources
         ]
         + [
-            outline(f"{terms.title(method)} region", result.regions[method], "#ffffff", False)
-            for method in summary["tests"]
+            outline(f"{terms.title(method)} region", result.regions[method], colour, False)
+            for method, colour in zip(methods, itertools.cycle(_REGION_COLOURS))
             if summary["regions"][method]["volume_cc"]
         ],
         "clusters": [
             {
                 "group": terms.title(SOURCES),
                 "title": short_name(source, summary),
-                "layer": "source_probability",
                 "peak": source["centre_mm"],
             }
             for source in sources
@@ -134,6 +146,7 @@ def _layer_content(name: str, layer: Layer, box: tuple[slice, ...]) -> dict[str,
         "kind": layer.kind,
         "limits": layer.limits,
         "threshold": layer.threshold,
+        "ticks": layer.ticks(),
         "palette": base64.b64encode(palette(layer.colours).tobytes()).decode(),
         "image": _pack(values, step),
     }
@@ -170,7 +183,6 @@ def _clusters(scene: Scene) -> list[dict[str, Any]]:
             "group": terms.title(row.method),
             "title": f"{row.direction} dose {row.cluster}: "
             f"{terms.size(row.volume_cc, scene.result.summary)}, t = {number(row.peak_t)}",
-            "layer": f"p_{row.method}",
             "peak": [float(row.x_mm), float(row.y_mm), float(row.z_mm)],
         }
         for row in rows

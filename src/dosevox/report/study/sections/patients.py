@@ -69,7 +69,8 @@ def _table_one(table: pd.DataFrame, summary: Summary) -> Table:
     described = " The p-values only describe." * ("p" in frame)
     return Table(
         frame.rename(columns=titles),
-        f"Table 1. The analysed patients: mean ± SD; median [quartiles], or number (share).{described}",
+        "Table 1. The analysed patients: mean ± SD; median [quartiles], or number (share)."
+        + described,
         {"p": p_value, "Missing": partial(fixed, decimals=0)},
     )
 

@@ -70,7 +70,9 @@ def model_sections(summary: Summary) -> list[Section]:
 
 
 def _our_names(summary: Summary) -> dict[str, str]:
-    return {f"{region}_mean_dose": terms.mean_dose(region, summary) for region in summary["regions"]}
+    return {
+        f"{region}_mean_dose": terms.mean_dose(region, summary) for region in summary["regions"]
+    }
 
 
 def _in_words(details: Mapping[str, Any], summary: Summary) -> dict[str, Any]:

@@ -9,9 +9,11 @@ import pandas as pd
 from dosevox.io.summary import WHOLE_REGION, Summary
 from dosevox.report.blocks import Block, Chart, Details, Note, Table
 from dosevox.report.figures import BLUE, INK, VERMILION
+from dosevox.report.study.pictures.slices import Scene
 from dosevox.report.study.words import terms
+from dosevox.report.study.words.source_words import sources_of
 from dosevox.report.study.words.terms import MAIN_METHOD
-from dosevox.report.wording import count, fixed, interval, p_value, percent
+from dosevox.report.wording import count, fixed, interval, millimetres, p_value, percent
 from dosevox.results.study_result import StudyResult
 from dosevox.structures.names import is_body
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _GROUP_COLOURS = {"event": VERMILION, "no_event": BLUE, "all": BLUE}
+_SKIN_HU = -300
 _MOST_CLUSTERS = 500
 _CLUSTER_COLUMNS = {
     "method": "Test",
@@ -48,6 +51,31 @@ def region_blocks(result: StudyResult) -> list[Block]:
     return blocks + _overlap_blocks(summary) + _cluster_blocks(result)
 
 
+def skin_remarks(scene: Scene) -> list[str]:
+    """A remark if the strongest voxel of the main region, or a source's centre, is outside."""
+    clusters = scene.result.tables["clusters"]
+    main = clusters[clusters["method"] == MAIN_METHOD]
+    peaks = main.iloc[np.argsort(-abs(main["peak_t"].to_numpy(float)))[:1]]
+    points = {"The peak": peaks[["x_mm", "y_mm", "z_mm"]].to_numpy(float)[0]} if len(peaks) else {}
+    for index, source in enumerate(sources_of(scene.result.summary), start=1):
+        points[f"The centre of source {index}"] = np.array(source["centre_mm"])
+    return [
+        f"{subject} lies in the air at the skin. Dose is least certain there, and follows the "
+        "patients' size and build, so it may be an artefact."
+        for subject, point in points.items()
+        if _is_outside(scene.through(point))
+    ]
+
+
+def _is_outside(scene: Scene) -> bool:
+    """In no organ, and with nothing but air between it and some side of its slice."""
+    result, (x, y, z) = scene.result, scene.focus
+    air = result.template["ct"].array[:, :, z] < _SKIN_HU
+    in_organ = any(result.structures[name].array[x, y, z] for name in scene.organs())
+    ways = (air[: x + 1, y], air[x:, y], air[x, : y + 1], air[x, y:])
+    return not in_organ and any(way.all() for way in ways)
+
+
 def listed_clusters(result: StudyResult) -> pd.DataFrame:
     """The clusters, main test first. Of each test's, only as many as a reader can use."""
     clusters = result.tables["clusters"].groupby(["method", "direction"]).head(_MOST_CLUSTERS)
@@ -70,13 +98,15 @@ def _dose_table(summary: Summary) -> Table:
         rows.append(row)
     return Table(
         pd.DataFrame(rows),
-        "Each region's volume, and the median and range of patients' mean doses in it. "
+        "Each region's size, and the median and range of patients' mean doses in it. "
         + terms.doses_are(summary),
         {"Mann-Whitney p": p_value, "Clusters": partial(fixed, decimals=0)},
     )
 
 
 def _dvh_chart(result: StudyResult, region: str) -> Chart:
+    extent = "Area" if terms.surface(result.summary) else "Volume"
+
     def draw(ax: "Axes") -> None:
         curves = result.tables["group_dvhs"]
         groups = terms.groups(result.summary)
@@ -87,13 +117,14 @@ def _dvh_chart(result: StudyResult, region: str) -> Chart:
                 curve["dose_gy"], curve["lower"], curve["upper"], color=colour, alpha=0.18, lw=0
             )
             ax.plot(curve["dose_gy"], curve["mean"], color=colour, label=label)
-        ax.set(xlabel=terms.dose_axis(result.summary), ylabel="Volume (%)", ylim=(0, 101))
+        ax.set(xlabel=terms.dose_axis(result.summary), ylabel=f"{extent} (%)", ylim=(0, 101))
         ax.set_xlim(left=0)
         ax.legend(loc="upper right")
 
     return Chart(
         "dvh",
-        f"Dose-volume histograms of the {terms.region_phrase(region)}: mean and quartiles.",
+        f"Dose-{extent.lower()} histograms of the {terms.region_phrase(region)}: "
+        "mean and quartiles.",
         draw,
         (4.6, 3.2),
     )
@@ -151,7 +182,7 @@ def _cluster_blocks(result: StudyResult) -> list[Block]:
     if len(clusters) < total:
         caption += " tables/clusters.csv also has the smallest."
     formats: dict[str, Any] = {"Test": terms.title, "Peak p": p_value}
-    formats |= dict.fromkeys(["x (mm)", "y (mm)", "z (mm)"], partial(fixed, decimals=0))
+    formats |= dict.fromkeys(["x (mm)", "y (mm)", "z (mm)"], millimetres)
     columns = _CLUSTER_COLUMNS | {"volume_cc": f"Size ({terms.size_unit(result.summary)})"}
     frame = clusters.reindex(columns=list(columns)).rename(columns=columns)
     return [Details(count(total, "cluster"), [Table(frame, caption, formats)])]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +10,16 @@ import numpy as np
 import pandas as pd
 
 from dosevox.io.summary import RegistrationSummary, Summary
-from dosevox.report.blocks import Block, Details, Panels, Table, Text
-from dosevox.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, YELLOW
+from dosevox.report.blocks import Block, Details, Link, Panels, Table, Text
+from dosevox.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, YELLOW
 from dosevox.report.models.charts import short
 from dosevox.report.study.pictures.layout import SliceRows
-from dosevox.report.study.pictures.slices import PLANES, Scene, draw_slice
+from dosevox.report.study.pictures.slices import Scene, draw_outlines, draw_slice
+from dosevox.report.study.sections.paging import paging_blocks
 from dosevox.report.study.words import terms
 from dosevox.report.wording import interval, p_value, percent
 from dosevox.results.study_result import StudyResult
+from dosevox.results.views import PLANES, VIEWS, widest_cuts
 from dosevox.structures.names import is_body
 
 if TYPE_CHECKING:
@@ -36,21 +39,25 @@ _MOST_PATIENT_ROWS = 3000
 _MOST_VECTOR_DOTS = 1000
 
 
-def registration_blocks(scene: Scene) -> list[Block]:
+def registration_blocks(scene: Scene, first_page: str = "") -> list[Block]:
     result = scene.result
     if not (registration := result.summary["registration"]):
         return []
     layout = SliceRows(scene.aspects(), rows=2)
     blocks: list[Block] = [
         Text(_account(registration)),
+        *paging_blocks(scene),
         Panels(
             "mean_ct",
             "The mean of the patients' CTs before and after the deformable step. Edges that stay "
-            "blurred mark anatomy that does not match between patients.",
+            "blurred mark anatomy that does not match between patients. The template's organs are "
+            f"outlined in white, and any {terms.region_phrase(terms.MAIN_METHOD)} in orange.",
             partial(_draw_mean_cts, scene, layout),
             layout.size_in,
         ),
     ]
+    if first_page and "registration" in result.tables:
+        blocks.insert(1, Link("The study's first page has more.", first_page, "Registration"))
     if len(result.tables.get("registration_summary", ())):
         blocks += [_score_figure(result), *_score_tables(result)]
     if len(result.tables.get("worst_outlines", ())):
@@ -77,10 +84,16 @@ def _account(registration: RegistrationSummary) -> str:
 
 def _draw_mean_cts(scene: Scene, layout: SliceRows, figure: "Figure") -> None:
     panels = itertools.product({"ct_before": "Before", "ct": "After"}.items(), PLANES)
-    middle = scene.through(scene.grid.crop(scene.box).bounds_mm.mean(axis=0))
+    result = scene.result
+    guides = [name for name in scene.organs() if name in terms.named_structures(result.summary)]
+    organs = [result.structures[name].array for name in guides or scene.organs()]
+    # The region weighs as much as all organs together, so that no plane misses it.
+    region = [result.regions[terms.MAIN_METHOD].array] * (len(organs) + 1)
+    middle = replace(scene, focus=widest_cuts([*organs, *region]))
     for ax, ((ct, moment), plane) in zip(layout.axes(figure), panels, strict=True):
-        draw_slice(ax, middle, plane, ct=ct, outlines=False)
-        ax.set_title(f"{moment}, {plane}")
+        draw_slice(ax, middle, plane, ct=ct)
+        draw_outlines(ax, middle, plane, [result.regions[terms.MAIN_METHOD]], VERMILION, 0.9)
+        ax.set_title(f"{moment}. {middle.plane_title(plane)}")
 
 
 def _score_figure(result: StudyResult) -> Panels:
@@ -216,7 +229,12 @@ def _patient_scores(result: StudyResult) -> Details:
     columns |= {f"{score}_after": title for score, title in _SCORES.items()}
     columns["log_jacobian_sd"] = "SD of log Jacobian"
     table = result.tables["registration"].sort_values("dice_after", kind="stable")
-    caption = "Lowest Dice first."
+    # In the order of the pictures, which weigh all scores; whoever has none follows by Dice.
+    pictured = [patient["id"] for patient in result.private.get(VIEWS, {}).get("patients", ())]
+    worst = pictured or result.tables.get("worst_outlines", {}).get("patient_id", ())
+    ranks = {id: rank for rank, id in enumerate(dict.fromkeys([*worst, *table["patient_id"]]))}
+    table = table.sort_values("patient_id", key=lambda ids: ids.map(ranks), kind="stable")
+    caption = "The worst-matched patient comes first."
     if len(table) > _MOST_PATIENT_ROWS:
         caption += f" These are {_MOST_PATIENT_ROWS:,} rows of tables/registration.csv."
     frame = table.head(_MOST_PATIENT_ROWS).reindex(columns=list(columns)).rename(columns=columns)

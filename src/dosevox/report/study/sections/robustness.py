@@ -26,7 +26,9 @@ def robustness_blocks(scene: Scene) -> list[Block]:
     if blocks:
         subject = terms.region_phrase(robustness["method"]) + " of less dose" * _of_less(scene)
         if not scene.result.regions[_region(scene)].array.any():
-            subject += ", which is empty here, and the strongest voxel"
+            subject += (
+                f", which is empty here, and the strongest {terms.cell(scene.result.summary)}"
+            )
         blocks.insert(0, Text(f"These checks examine the {subject}."))
     if skipped:
         blocks.append(Text(f"Not run: {'; '.join(skipped)}. See [robustness] in the study file."))
@@ -97,6 +99,7 @@ def _influence(scene: Scene, check: dict[str, Any]) -> list[Block]:
 
 
 def _stability(scene: Scene, check: dict[str, Any]) -> list[Block]:
+    cell = terms.cell(scene.result.summary)
     text = (
         f"A region was found in {percent(check['share_found'])} of "
         f"{count(check['resamples'], 'random subset')}, each with "
@@ -104,9 +107,9 @@ def _stability(scene: Scene, check: dict[str, Any]) -> list[Block]:
     )
     if (median := check["median_frequency_in_region"]) is not None:
         text += (
-            f" A typical voxel of this study's region was selected in {percent(median)} of them."
+            f" A typical {cell} of this study's region was selected in {percent(median)} of them."
         )
-    caption = "How often each voxel was selected. This study's region is outlined in black."
+    caption = f"How often each {cell} was selected. This study's region is outlined in black."
     return [Text(text), planes_figure(scene, "selection_frequency", caption, region=_region(scene))]
 
 

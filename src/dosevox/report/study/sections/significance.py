@@ -3,12 +3,12 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from dosevox.io.summary import Summary
 from dosevox.report.blocks import Block, Chart, Details, Panels, Table, Text
 from dosevox.report.figures import GREY, INK, VERMILION
-from dosevox.report.study.pictures.layers import map_layer
 from dosevox.report.study.pictures.layout import SliceRows
 from dosevox.report.study.pictures.slices import Scene, add_colour_bar, draw_slice, planes_figure
 from dosevox.report.study.words import terms
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _STATISTICS = {"max_t": "t", "tfce": "TFCE score"}
+_HOT_SHARE = 0.25
 _SIGNS = {"two-sided": "absolute ", "greater": "", "less": "negated "}
 
 
@@ -40,8 +41,8 @@ def map_blocks(scene: Scene) -> list[Block]:
         Panels(
             "dose_and_significance",
             f"{scene.plane_title('coronal')}. Above: {above}. Means and differences are not "
-            f"adjusted for covariates. Below: voxels with {level} by each test. The uncorrected "
-            f"test also marks voxels by chance. {terms.doses_are(summary)} "
+            f"adjusted for covariates. Below: {terms.cell(summary)}s with {level} by each test. "
+            f"The uncorrected test also marks some by chance. {terms.doses_are(summary)} "
             f"{terms.convention(summary)}",
             partial(_draw_overview, scene, layout),
             layout.size_in,
@@ -53,7 +54,12 @@ def map_blocks(scene: Scene) -> list[Block]:
                 scene,
                 f"p_{terms.MAIN_METHOD}",
                 f"The {terms.title(terms.MAIN_METHOD)} region (corrected {level}), "
-                "in three planes through its core. Organs are outlined in white.",
+                + (
+                    "on the unfolded wall."
+                    if scene.is_wall
+                    else "in three planes through its core."
+                )
+                + " Organs are outlined in white." * bool(scene.organs()),
                 name="region",
             )
         )
@@ -64,20 +70,22 @@ def permutation_blocks(result: StudyResult) -> list[Block]:
     summary = result.summary
     analysis = summary["analysis"]
     shuffles = count(analysis["permutations"], "permutation")
+    doses = analysis.get("structure_doses_gy", {})
     shares = pd.DataFrame(
         [
             {"Structure": terms.structure_title(name, summary), "Share tested": share}
+            | ({"Usual mean dose (physical Gy)": doses.get(name)} if doses else {})
             for name, share in analysis["tested_share"].items()
         ]
     )
     blocks: list[Block] = [
         Text(
-            f"{count(analysis['tested_voxels'], 'voxel')} ("
+            f"{count(analysis['tested_voxels'], terms.cell(summary))} ("
             f"{terms.size(analysis['tested_volume_cc'], summary)}) of "
             f"{terms.analysis_region(summary)} were tested with "
             f"{'all ' * analysis['enumerated']}{shuffles}, which cannot give a p below "
             f"{number(1 / (analysis['permutations'] + (not analysis['enumerated'])), 2)}. "
-            f"{_untested(summary)}"
+            f"{_untested(summary)} {_hot_ends(result)}"
         ),
         _test_table(summary),
         *(_null_chart(result, method) for method in _STATISTICS),
@@ -98,8 +106,23 @@ def _untested(summary: Summary) -> str:
     ]
     text = f"That includes only {join_words(partly)}. " if partly else ""
     if constant := analysis["constant_voxels"]:
-        text += f"In {count(constant, 'voxel')}, dose was the same for all patients. "
-    return text + "Nothing is known of voxels that were not tested."
+        text += f"In {count(constant, terms.cell(summary))}, dose was the same for all patients. "
+    return text + f"Nothing is known of {terms.cell(summary)}s that were not tested."
+
+
+def _hot_ends(result: StudyResult) -> str:
+    """Where the tested field ends while the cohort's dose is still high."""
+    dose = np.where(np.isnan(result.maps["t"].array), np.nan, result.maps["mean_dose"].array)
+    by_slice = np.fmax.reduce(dose, axis=(0, 1))
+    if terms.surface(result.summary) or not (by_slice := by_slice[~np.isnan(by_slice)]).size:
+        return ""
+    ends = {"lower": by_slice[0], "upper": by_slice[-1]}
+    hot = join_words(
+        f"{number(float(gy), 2)} Gy at its {end} end"
+        for end, gy in ends.items()
+        if gy > _HOT_SHARE * by_slice.max()
+    )
+    return hot and f"Treated tissue goes on beyond the tested field: mean dose still reaches {hot}."
 
 
 def _test_table(summary: Summary) -> Table:
@@ -140,7 +163,7 @@ def _draw_overview(scene: Scene, layout: SliceRows, figure: "Figure") -> None:
         doses = ["mean_dose", "t", summary["analysis"]["effect_map"]]
     names = [*doses, "p_max_t", "p_tfce", "p_uncorrected"]
     for letter, name, ax in zip("abcdef", names, layout.axes(figure), strict=True):
-        layer = map_layer(scene.result, name)
+        layer = scene.layer(name)
         draw_slice(ax, scene, "coronal", layer)
         add_colour_bar(ax, scene, layer)
         ax.set_title(f"({letter}) {layer.title}")

@@ -9,12 +9,11 @@ import pandas as pd
 from dosevox.io.summary import CREDIBLE_LEVEL, SOURCES, SOURCES_CREDIBLE, Summary
 from dosevox.report.blocks import Block, Panels, Table, Text
 from dosevox.report.figures import GREEN, SKY, VERMILION
-from dosevox.report.study.pictures.layers import map_layer
 from dosevox.report.study.pictures.layout import SliceRows
 from dosevox.report.study.pictures.slices import Scene, add_colour_bar, draw_outlines, draw_slice
 from dosevox.report.study.words import terms
 from dosevox.report.study.words.source_words import candidate_title, short_name, sources_of
-from dosevox.report.wording import fixed, p_value, percent
+from dosevox.report.wording import fixed, millimetres, p_value, percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +45,7 @@ def _figure(scene: Scene, index: int) -> Panels:
     scene, layout = scene.through(source["centre_mm"]), SliceRows(scene.aspects(), bars=1)
 
     def draw(figure: "Figure") -> None:
-        layer, axes = map_layer(result, "source_probability"), layout.axes(figure)
+        layer, axes = scene.layer("source_probability"), layout.axes(figure)
         for ax, plane in zip(axes, scene.planes, strict=True):
             draw_slice(ax, scene, plane, layer)
             draw_outlines(ax, scene, plane, [result.regions[terms.MAIN_METHOD]], GREEN, 0.8)
@@ -58,9 +57,11 @@ def _figure(scene: Scene, index: int) -> Panels:
     return Panels(
         "sources" if index == 0 else f"sources_{index + 1}",
         f"Source {index + 1}: {short_name(source, result.summary)}. Colours give the probability "
-        f"that a voxel lies in a source. The best estimate is outlined in orange, the "
-        f"{CREDIBLE_TITLE} in blue, the {terms.region_phrase(terms.MAIN_METHOD)} in green and "
-        "organs in white.",
+        f"that a {terms.cell(result.summary)} lies in a source. The best estimate is outlined "
+        f"in orange, the {CREDIBLE_TITLE} in blue, and the "
+        f"{terms.region_phrase(terms.MAIN_METHOD)} in green."
+        + " Organs are white."
+        * bool(scene.organs()),
         draw,
         layout.size_in,
     )
@@ -74,7 +75,7 @@ def _source_table(summary: Summary) -> Table:
             "p": source["p"],
             f"Region ({terms.size_unit(summary)})": source["volume_cc"],
             f"Credible set ({terms.size_unit(summary)})": source["credible_cc"],
-            "Centre (mm)": ", ".join(fixed(mm, 0) for mm in source["centre_mm"]),
+            "Centre (mm)": ", ".join(millimetres(mm) for mm in source["centre_mm"]),
         }
         for index, source in enumerate(sources_of(summary), start=1)
     ]

@@ -96,7 +96,7 @@ def _doubts(summary: Summary) -> Iterator[str]:
     if not region_words.any_found(summary):
         yield _NO_PROOF
     elif not sources_of(summary):
-        yield "The region shows where dose goes with the outcome, which is wider than where it acts."
+        yield "The region shows where dose goes with the outcome, and not where it acts."
     yield from source_words.doubts(summary)
     yield from terms.safeguards(summary).cautions()
     yield _unadjusted(summary)

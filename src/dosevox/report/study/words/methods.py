@@ -129,7 +129,7 @@ def _dose(summary: Summary) -> Iterator[str]:
         coverage = f"at least {100 * share:g}% of the patients had a known dose, on those patients"
     yield (
         f"Within {terms.analysis_region(summary)}, we tested the "
-        f"{count(analysis['tested_voxels'], 'voxel')} "
+        f"{count(analysis['tested_voxels'], terms.cell(summary))} "
         f"({terms.size(analysis['tested_volume_cc'], summary)}) where {coverage}."
     )
 
@@ -139,7 +139,7 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     settings = summary["settings"]["analysis"]
     kind, adjusted = terms.kind(summary), outcome["covariates"] or outcome["strata"]
     statistic = kind.adjusted_statistic if adjusted else kind.statistic
-    yield f"In each voxel we computed {statistic}."
+    yield f"In each {terms.cell(summary)} we computed {statistic}."
     flipped = terms.safeguards(summary).sign_flips
     resampled = "permuted among patients of similar predicted outcome"
     resampled = "given random signs" if flipped else resampled

@@ -80,6 +80,10 @@ def size_unit(summary: Summary) -> str:
     return "cm²" if surface(summary) else "cc"
 
 
+def cell(summary: Summary) -> str:
+    return "cell" if surface(summary) else "voxel"
+
+
 def size(value: float, summary: Summary) -> str:
     """A volume, or on a wall an area."""
     return f"{number(value)} {size_unit(summary)}"

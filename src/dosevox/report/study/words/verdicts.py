@@ -84,7 +84,9 @@ def risk_per_gy(summary: Summary) -> Iterator[str]:
             else number(value)
             for value in (effect["estimate"], effect["lower"], effect["upper"])
         )
-        limits = "" if None in (effect["lower"], effect["upper"]) else f" ({_between(lower, upper)})"
+        limits = (
+            "" if None in (effect["lower"], effect["upper"]) else f" ({_between(lower, upper)})"
+        )
         yield f"Each Gy {_EFFECTS[kind.name]} {estimate}{limits}."
         flattered = ", and from the patients who chose that place" * (name != WHOLE_REGION)
         yield f"That is for the {terms.mean_dose(name, summary)}, without covariates{flattered}."
