@@ -128,7 +128,7 @@ _FIRST: _Questions = {
     "How sure?": [_doubts, cohort_words.untested_tissue],
     "How much risk per Gy?": [verdicts.risk_per_gy],
     "Is it alike in all?": [interaction_sentences],
-    "Who was left out?": [cohort_words.left_out],
+    "Who was excluded?": [cohort_words.left_out],
 }
 _FURTHER: _Questions = {
     "Significance maps": [_significance],
