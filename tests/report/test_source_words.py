@@ -1,6 +1,6 @@
 import pytest
 
-from dosevox.report.study.words.source_words import sources_paragraph
+from dosevox.report.study.words.source_words import doubts, places
 
 
 def overlap(of_region, of_structure):
@@ -24,17 +24,15 @@ SOURCE = {
 
 def words(*changes, p=0.001, mirrored=None, **analysis):
     shares = {"Heart": 1.0, "Lung_L": 1.0, "Lung_R": 0.6}
-    return sources_paragraph(
-        {
-            "sources": [SOURCE | change for change in changes],
-            "tests": {"tfce": {"global_p": p}},
-            "settings": {"analysis": {"alpha": 0.05}},
-            "registration": {"mirrored": mirrored},
-            "outcome": {"column": "death", "event_from": None, "kind": "binary"},
-            "analysis": {"region": None, "tested_volume_cc": 3000, "tested_share": shares}
-            | analysis,
-        }
-    )
+    summary = {
+        "sources": [SOURCE | change for change in changes],
+        "tests": {"tfce": {"global_p": p}},
+        "settings": {"analysis": {"alpha": 0.05}},
+        "registration": {"mirrored": mirrored},
+        "outcome": {"name": "death", "column": "death", "event_from": None, "kind": "binary"},
+        "analysis": {"region": None, "tested_volume_cc": 3000, "tested_share": shares} | analysis,
+    }
+    return " ".join([*places(summary), *doubts(summary)])
 
 
 @pytest.mark.parametrize(
@@ -47,7 +45,10 @@ def words(*changes, p=0.001, mirrored=None, **analysis):
             {"structures": {"Lung_L + Lung_R": 1.0}},
             "both sides as a whole, with a probability of over",
         ),
-        ({"structures": {"whole_region": 0.9}}, "No part of it explains the outcome better"),
+        (
+            {"structures": {"whole_region": 0.9}},
+            "No part of the source explains the outcome better",
+        ),
         ({"structures": {"Heart": 0.3}}, "cannot be told apart from Heart as a whole (30%)"),
         ({"credible_cc": 400.0}, "only roughly"),
         (

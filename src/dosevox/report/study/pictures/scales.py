@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Inches from the slice's right edge.
-_BAR_IN, _TICKS_IN, _LABEL_IN = (0.06, 0.16), 0.19, 0.76
+_BAR_IN, _TICKS_IN, _LABEL_IN = (0.06, 0.16), 0.19, 0.6
 _HEIGHTS = (0.04, 0.96)
 
 
