@@ -173,7 +173,7 @@ def _compose(outer: Array, inner: Array, out: Array) -> None:
     size = ny * nz
     images = outer.reshape(3, nx * size)
     planes, results = inner.reshape(3, nx, size), out.reshape(3, nx, size)
-    shifts, cells, pairs, indices = _scratch(ny, nz, np.int64(0), np.int64(0))
+    shifts, cells, pairs, indices = _scratch(ny, nz, nx - nx, nx - nx)  # No literals: see _double.
     for i in range(nx):
         for axis in range(3):
             for n in range(size):
@@ -190,7 +190,7 @@ def _compose(outer: Array, inner: Array, out: Array) -> None:
 def _reslice(image: Array, shift: Array, beyond: np.float32, out: Array) -> None:
     nx, ny, nz = out.shape
     size = ny * nz
-    shifts, cells, pairs, indices = _scratch(ny, nz, np.int64(0), np.int64(0))
+    shifts, cells, pairs, indices = _scratch(ny, nz, nx - nx, nx - nx)  # No literals: see _double.
     js, ks, planes = indices[0], indices[1], out.reshape(nx, size)
     for i in range(nx):
         for axis in range(3):

@@ -15,10 +15,11 @@ MISPLACED_MM = 17.5
 
 # A second look costs a registration, so it is kept for organs that are this far off after the
 # affine, or around which the CTs agree less than this: outright, or as a share of the whole.
-_SUSPECT_MM, _SUSPECT_SIMILARITY, _SUSPECT_SHARE = 9.0, 0.42, 0.86
+_SUSPECT_MM, _SUSPECT_SIMILARITY, _SUSPECT_SHARE = 8.0, 0.42, 0.86
 # A guide that leaves less than this share of the CTs' agreement has dragged them apart.
 _DRAGGED_SHARE = 0.6
-_NOISE = 0.03
+# How far off a guide must be, and how much better the CTs must then agree without it.
+_PROOFS = ((MISPLACED_MM, -0.03), (15.0, 0.17))
 _FACE_PERCENTILES = (10, 90)
 
 
@@ -30,8 +31,8 @@ def register_checked(template: Template, anatomy: Anatomy, start: str) -> Compar
         without = _compared(template, anatomy, start, (*best.misplaced, name))
         fixed, moving = template.anatomy.organs[name], anatomy.organs[name]
         guided, free = best.similarity_near(fixed), without.similarity_near(fixed)
-        apart = np.linalg.norm(offset_mm(fixed, moving, without.deformation)) >= MISPLACED_MM
-        if apart and free > guided - _NOISE:
+        apart_mm = np.linalg.norm(offset_mm(fixed, moving, without.deformation))
+        if any(apart_mm >= least_mm and free - guided > gain for least_mm, gain in _PROOFS):
             best = without
         elif free > _SUSPECT_SIMILARITY and guided < _DRAGGED_SHARE * free:
             # A sound contour may only have led to a bad start.
