@@ -111,6 +111,8 @@ from .study.init.proposal import Proposal as Proposal
 from .study.init.proposal import init_study as init_study
 from .study.maps.analysis import MapAnalysis as MapAnalysis
 from .study.maps.analysis import analyse_maps as analyse_maps
+from .study.prediction.comparison import PlanComparison as PlanComparison
+from .study.prediction.comparison import compare_plans as compare_plans
 from .study.prediction.model_inputs import PatientPredictors as PatientPredictors
 from .study.prediction.model_inputs import patient_predictors as patient_predictors
 from .study.prediction.predictions import predict_patients as predict_patients

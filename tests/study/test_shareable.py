@@ -12,8 +12,8 @@ import pytest
 import dosevox as dv
 from dosevox.results.study_result import load_results, outcome_folder
 from dosevox.study.export.shareable import shareable_result
-from dosevox.study.prediction.voxel_model import voxel_predictors
 from tests.report.made_result import made_result
+from tests.study.voxel_models import voxel_predictors
 
 IDS = [f"MRN{7310000 + number}" for number in range(20)]
 PLANTED = ["MRN731", "Zwolinska", "1957-03-14", "1.2.840.99999.77", "/srv/oncology"]

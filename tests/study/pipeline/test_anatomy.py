@@ -160,7 +160,7 @@ def test_mirrored_patients_line_up_and_export_undoes_the_mirror(copy, finished, 
     assert drawn.grid.matches(region.grid)
     assert drawn.array[region.array > 0].mean() > 0.7
 
-    from dosevox.study.prediction.voxel_model import voxel_predictors
+    from tests.study.voxel_models import voxel_predictors
 
     voxel, folders = result.models["tfce"]["voxel"], {turned[0]: copy.patient(turned[0])}
     assert "side" in voxel_predictors(voxel, folders)[1][turned[0]]

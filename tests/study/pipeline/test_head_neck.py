@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import dosevox as dv
-from dosevox.study.prediction.voxel_model import voxel_predictors
+from tests.study.voxel_models import voxel_predictors
 
 pytestmark = pytest.mark.slow
 

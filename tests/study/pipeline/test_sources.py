@@ -5,9 +5,9 @@ import pytest
 
 import dosevox as dv
 from dosevox.study.analysis.sources.structures import contenders
-from dosevox.study.prediction.voxel_model import voxel_predictors
 from dosevox.study.prediction.voxel_section import VoxelSection, read_images
 from tests.study.pipeline.test_anatomy import shrink_dose
+from tests.study.voxel_models import voxel_predictors
 
 
 @pytest.fixture(scope="module")

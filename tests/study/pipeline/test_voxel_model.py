@@ -6,8 +6,9 @@ import pytest
 from scipy import ndimage
 
 import dosevox as dv
-from dosevox.study.prediction.voxel_model import VoxelModel, voxel_predictors
+from dosevox.study.prediction.voxel_model import VoxelModel
 from tests.study.pipeline.test_anatomy import scramble, shrink_dose
+from tests.study.voxel_models import voxel_predictors
 
 
 @pytest.fixture

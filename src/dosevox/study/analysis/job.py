@@ -11,14 +11,17 @@ from dosevox.geometry.volume import Volume
 from dosevox.inference.sources.draws import CarriedSources
 from dosevox.io.summary import RegistrationSummary, SurfaceSummary
 from dosevox.study.cohort.outcomes import OutcomeRows
+from dosevox.study.doses.pattern import DosePattern
 from dosevox.study.doses.registered import RegisteredDoses
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import Workers
 from dosevox.study.settings.study import Study
 
-# From a model's dose predictors, the regions and any sources, to the ``voxel`` section of its file.
+# From a model's dose predictors, the regions, any sources and the cohort's pattern of dose, to the
+# ``voxel`` section of its file.
 SectionMaker = Callable[
-    [Mapping[str, dict[str, str]], Mapping[str, Array], CarriedSources | None], dict[str, Any]
+    [Mapping[str, dict[str, str]], Mapping[str, Array], CarriedSources | None, DosePattern | None],
+    dict[str, Any],
 ]
 
 

@@ -17,6 +17,7 @@ from dosevox.study.analysis.interactions import Interaction
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Validated
 from dosevox.study.cohort.measures import metric_column
+from dosevox.study.doses.pattern import DosePattern
 
 
 def study_models(
@@ -37,13 +38,14 @@ def study_models(
 
     label = job.study.all_outcomes[finding.search.patients.name].label
     carried = finding.sources.carried if finding.sources else None
+    pattern = DosePattern.of(job.doses.matrix) if job.origin.voxel_section else None
 
     def travelling(name: str, validated: Validated) -> Validated:
         if (model := validated.model) is None:
             return validated
         used = {p.name: sources[p.name] for p in model.predictors if p.name in sources}
         section = job.origin.voxel_section
-        voxel = section(used, weightings, carried) if used and section else None
+        voxel = section(used, weightings, carried, pattern) if used and section else None
         return replace(
             validated, model=model.replace(name=name, voxel=voxel, endpoint=label or model.endpoint)
         )

@@ -54,6 +54,11 @@ class PatientSource:
         """The same patient, mirrored if that brings their side to the maps' ipsilateral one."""
         return replace(self, naming=replace(self.naming, swapped=side != ipsilateral))
 
+    @property
+    def unmirrored(self) -> "PatientSource":
+        """The patient as they really lie, with their structures' true sides."""
+        return replace(self, naming=replace(self.naming, swapped=False))
+
     def open(self) -> "PatientFolder":
         """The folder, which reads each part once. Pass it as ``opened`` to share that."""
         from dosevox.io.patient.folder import PatientFolder
@@ -185,7 +190,8 @@ def reading_rules(study: Study) -> dict[str, Any]:
         "named": list(study.named_structures),
         "dose": study.dose.model_dump(mode="json", include={"quantity", "alpha_beta_gy"}),
         "mirror_to": study.cohort.ipsilateral,
-        "side_from": study.cohort.side_from,
+        **study.cohort.model_dump(mode="json", include={"side_from", "side_column", "side_rules"}),
+        "fractions_column": study.dose.fractions_column,
     }
 
 
@@ -221,6 +227,6 @@ def patient_source(
         raise DosevoxError(
             f"The model was made on mirrored patients, and the side here is {side!r}.",
             patient=patient,
-            fix="Give the patient's side, left or right.",
+            fix="Give the side, left or right: --side to export, --set side=left to predict.",
         )
     return source.on_side(true_side, rules["mirror_to"])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,15 @@ from dosevox.io.tables.files import (
     match_ids,
     patient_ids,
 )
+from dosevox.io.tables.numbers import to_numbers
 from dosevox.ntcp.models.files import load_model
 from dosevox.ntcp.models.model import RegressionModel, Table
+from dosevox.study.cohort.sides import read_sides
+
+if TYPE_CHECKING:
+    from dosevox.study.prediction.measuring import MeasuredPlan
+
+SIDE_COLUMN = "side"
 
 # The folder that holds one folder per patient, or those folders in a list or by id.
 Folder: TypeAlias = str | PathLike[str]
@@ -36,13 +43,22 @@ class PatientPredictors(NamedTuple):
     refused: dict[str, str]
 
 
+class PlanRows(NamedTuple):
+    """One plan's predictors. ``columns`` names those that were measured, and not given."""
+
+    table: pd.DataFrame
+    refused: dict[str, str]
+    columns: list[str]
+    measured: Mapping[str, "MeasuredPlan"]
+
+
 def patient_predictors(
     model: RegressionModel | str | PathLike[str],
     patients: Patients,
     *,
     table: Table | None = None,
     values: Mapping[str, Any] | None = None,
-    side_column: str = "side",
+    side_column: str = SIDE_COLUMN,
     options: Mapping[str, Any] | None = None,
     keep: Sequence[str] = (),
     extrapolate: bool = False,
@@ -81,37 +97,82 @@ def patient_predictors(
     >>> model = dv.load_model("demo/results/models/tfce.json")
     >>> model.predict(dv.patient_predictors(model, ["demo/patients/P001"]).table)
     """
-    from dosevox.study.prediction.voxel_model import voxel_predictors
+    model = load_model(model) if isinstance(model, str | PathLike) else model
+    (found,) = plan_rows(
+        model,
+        [(patients, options or {})],
+        None if table is None else as_table(table),
+        values=values or {},
+        side_column=side_column,
+        keep=keep,
+        extrapolate=extrapolate,
+        n_jobs=n_jobs,
+    )
+    return PatientPredictors(found.table, found.refused)
+
+
+def plan_rows(
+    model: RegressionModel,
+    plans: Sequence[tuple[Patients, Mapping[str, Any]]],
+    table: pd.DataFrame | None,
+    *,
+    values: Mapping[str, Any],
+    side_column: str,
+    keep: Sequence[str],
+    extrapolate: bool,
+    n_jobs: int | None,
+    pictures: bool = False,
+) -> list[PlanRows]:
+    """`patient_predictors` for one or two plans, each given as folders and how to read them."""
+    from dosevox.study.prediction.measuring import Plan, measure_plans
     from dosevox.study.review.patients import kept_ids
 
-    model = load_model(model) if isinstance(model, str | PathLike) else model
     if model.voxel is None:
         raise DosevoxError(
             "This model has no region and anatomy, so it cannot read patients' folders.",
             fix="Give it a table of its predictors, as from dosevox features.",
         )
-    folders = folders_by_id(patients)
-    kept = kept_ids(keep, folders)
-    rows = pd.DataFrame({"patient_id": list(folders)}) if table is None else as_table(table)
-    rows = with_values(rows, values or {})
-    rows, refused = _joined(rows, folders, whole_cohort=isinstance(patients, str | PathLike))
-    measures_side = model.voxel["reading"].get("side_from")
-    has_column = column_key(side_column) in map(column_key, rows.columns)
-    is_asked = model.voxel.get("mirrored") and (has_column or not measures_side)
-    sides = _sides(rows, side_column) if is_asked else None
-    chosen = {patient: folders[patient] for patient in rows.index}
-    measured, failed = voxel_predictors(
-        model.voxel, chosen, sides=sides, options=options, kept=kept, n_jobs=n_jobs
-    )
-    notes = measured.attrs.pop("notes")
-    if not extrapolate:
-        far = _far_off(model, measured)
-        measured, failed = measured.drop(list(far)), failed | far
-    replaced = {column_key(name) for name in [*measured, "patient_id"]}
+    rules, tables, wanted, everyone = model.voxel["reading"], [], [], set[str]()
+    for patients, options in plans:
+        folders = folders_by_id(patients)
+        rows = pd.DataFrame({"patient_id": list(folders)}) if table is None else table
+        is_cohort = isinstance(patients, str | PathLike)
+        rows, refused = _joined(with_values(rows, values), folders, whole_cohort=is_cohort)
+        sides = _sides(rows, side_column, rules) if model.voxel.get("mirrored") else {}
+        # Two plans may differ in their fractions, and the table has one number for both.
+        stated = _fractions(rows, rules) if len(plans) == 1 else {}
+        wanted.append(
+            {
+                id: Plan(folders[id], {**stated.get(id, {}), **options}, sides.get(id))
+                for id in rows.index
+            }
+        )
+        tables.append((rows, refused))
+        everyone.update(folders)
+    kept = kept_ids(keep, everyone)
+    found = measure_plans(model.voxel, wanted, kept=kept, pictures=pictures, n_jobs=n_jobs)
+    return [
+        _with_measured(model, rows, measured, refused | failed, extrapolate)
+        for (rows, refused), (measured, failed) in zip(tables, found, strict=True)
+    ]
+
+
+def _with_measured(
+    model: RegressionModel,
+    rows: pd.DataFrame,
+    plans: Mapping[str, "MeasuredPlan"],
+    refused: dict[str, str],
+    extrapolate: bool,
+) -> PlanRows:
+    names = list(model.voxel["predictors"] if model.voxel else ())
+    measured = pd.DataFrame([own.predictors for own in plans.values()], [*plans], names, float)
+    far = {} if extrapolate else _far_off(model, measured)
+    plans = {id: plan for id, plan in plans.items() if id not in far}
+    replaced = {column_key(name) for name in [*names, "patient_id", "dose_quantity"]}
     rows = rows.drop(columns=[name for name in rows if column_key(name) in replaced])
-    joined = rows.loc[measured.index].join(measured).rename_axis("patient_id").reset_index()
-    joined.attrs["notes"] = {id: notes[id] for id in measured.index if notes[id]}
-    return PatientPredictors(joined, refused | failed)
+    joined = rows.loc[[*plans]].join(measured).rename_axis("patient_id").reset_index()
+    joined.attrs["notes"] = {id: plan.notes for id, plan in plans.items() if plan.notes}
+    return PlanRows(joined, refused | far, names, plans)
 
 
 def with_values(table: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
@@ -168,12 +229,29 @@ def _joined(
     return rows.set_axis([matches[patient] for patient in ids if patient in matches]), refused
 
 
-def _sides(rows: pd.DataFrame, column: str) -> dict[str, str]:
-    try:
-        values = rows[find_column(rows, column)]
-    except DosevoxError as error:
+def _sides(rows: pd.DataFrame, asked: str, rules: Mapping[str, Any]) -> dict[str, str]:
+    """From the column that was asked for or, if there is none by the default name, the study's."""
+    names = [asked, rules.get("side_column")] if asked == SIDE_COLUMN else [asked]
+    if not (column := next((name for name in names if name and has_column(rows, name)), None)):
+        if rules.get("side_from") and asked == SIDE_COLUMN:
+            return {}
         raise DosevoxError(
-            f"The model is from a mirrored study, and needs each patient's side in '{column}'.",
+            f"The model is from a mirrored study, and needs each patient's side in '{asked}'.",
             fix="Add that column with left or right, name another, or give --set side=left.",
-        ) from error
-    return {str(patient): str(side) for patient, side in values.items() if not is_missing(side)}
+        )
+    cells = rows[find_column(rows, column)].to_dict()
+    cells = {id: c for id, c in cells.items() if not (rules.get("side_from") and is_missing(c))}
+    sides = read_sides(cells, column, rules.get("side_rules", {}))[0]
+    return {
+        str(id): sides.get(id, str(c))
+        for id, c in cells.items()
+        if id in sides or not is_missing(c)
+    }
+
+
+def _fractions(rows: pd.DataFrame, rules: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """By patient, the reading option that the study's column of fractions gives."""
+    if not (column := rules.get("fractions_column")) or not has_column(rows, column):
+        return {}
+    counts = pd.Series(to_numbers(rows[find_column(rows, column)], name=column), rows.index)
+    return {str(id): {"fractions": float(count)} for id, count in counts.dropna().items()}

@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError
@@ -18,13 +17,16 @@ from dosevox.ntcp.models.dvh_matrix import Dvhs
 from dosevox.ntcp.models.files import load_model
 from dosevox.ntcp.models.lkb import GEUD, LkbModel
 from dosevox.ntcp.models.model import RegressionModel, Table
-from dosevox.ntcp.models.predictors import row_names
 from dosevox.study.prediction.model_inputs import (
     PatientPredictors,
     Patients,
-    patient_predictors,
+    PlanRows,
+    plan_rows,
     with_values,
 )
+from dosevox.study.prediction.plan_table import compared, predicted
+
+_PREDICTED = ("ntcp", "risk", "relative_hazard", "predicted", "mean_grade", "difference")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,28 +46,42 @@ class Inputs:
     n_jobs: int | None = None
 
     def read(self, model: RegressionModel) -> PatientPredictors:
+        (found,) = self.read_with(model, [])
+        return PatientPredictors(found.table, found.refused)
+
+    def read_with(
+        self, model: RegressionModel, others: Sequence["Inputs"], *, pictures: bool = False
+    ) -> list[PlanRows]:
+        """This plan and others. Folders are read together, so that plans share a registration."""
         self._require_used(model)
+        if not self.patients:
+            return [plan._from_tables(model) for plan in (self, *others)]
+        return plan_rows(
+            model,
+            [(plan.patients or (), plan.options) for plan in (self, *others)],
+            self._rows(),
+            values=self.values,
+            side_column=self.side_column,
+            keep=self.keep,
+            extrapolate=self.extrapolate,
+            n_jobs=self.n_jobs,
+            pictures=pictures,
+        )
+
+    def _rows(self) -> pd.DataFrame | None:
+        if self.table is None:
+            return None
         if isinstance(self.table, str | PathLike) and Path(self.table).is_dir():
             raise DosevoxError(
                 "This is a folder, not a table.",
                 file=self.table,
                 fix="Give one patient's folder after --patient, or a cohort's after --patients.",
             )
-        rows = None if self.table is None else as_table(self.table)
-        if rows is not None:
-            rows = rows.assign(**{n: rows[find_column(rows, c)] for n, c in self.columns.items()})
-        if self.patients:
-            return patient_predictors(
-                model,
-                self.patients,
-                table=rows,
-                values=self.values,
-                side_column=self.side_column,
-                options=self.options or None,
-                keep=self.keep,
-                extrapolate=self.extrapolate,
-                n_jobs=self.n_jobs,
-            )
+        rows = as_table(self.table)
+        return rows.assign(**{n: rows[find_column(rows, c)] for n, c in self.columns.items()})
+
+    def _from_tables(self, model: RegressionModel) -> PlanRows:
+        rows = self._rows()
         if self.options or self.keep:
             raise DosevoxError(
                 "--plan, --read and --keep need patients' folders.", fix="Give --patient."
@@ -81,7 +97,7 @@ class Inputs:
                 fix="Give a table, --set for each predictor, --patient or --dvh.",
             )
         rows = pd.DataFrame(index=[0]) if rows is None else rows
-        return PatientPredictors(with_values(rows, self.values), {})
+        return PlanRows(with_values(rows, self.values), {}, [GEUD] * (self.dvhs is not None), {})
 
     def versus(self, other: Any) -> "Inputs":
         """The same, with another source of dose."""
@@ -144,8 +160,10 @@ def predict_patients(
     Returns
     -------
     pandas.DataFrame
-        ``patient_id``, any measured predictors, the prediction and a ``remark``. A refused patient
-        has no prediction, and the reason as the remark.
+        ``patient_id``, any measured predictors, the prediction with its 95% limits if the model
+        has any, and a ``remark``. A refused patient has no prediction, and the reason as the
+        remark. From folders, ``unlike_cohort`` flags a strange pattern of dose, and two plans also
+        get the mean dose of the sources and of each organ.
 
     Examples
     --------
@@ -153,70 +171,47 @@ def predict_patients(
     >>> ntcp = dv.predict_patients("huang_2012", values=values).ntcp
     """
     model = load_model(model) if isinstance(model, str | PathLike) else model
+    return predict_plans(model, Inputs(table=table, **inputs), plans, versus, horizon)[0]
+
+
+def predict_plans(
+    model: RegressionModel,
+    given: Inputs,
+    plans: Sequence[str],
+    versus: Table | None,
+    horizon: float | None,
+    *,
+    pictures: bool = False,
+) -> tuple[pd.DataFrame, list[PlanRows]]:
+    """The table of `predict_patients`, and what was read of each plan."""
     if len(plans) + (versus is not None) > 2:
         raise DosevoxError(
             "It is not clear what to predict.", fix="Compare either two --plan or one --versus."
         )
     if horizon is not None and not isinstance(model, CoxModel):
         raise DosevoxError("--horizon is for a Cox model, and this is not one.", fix="Remove it.")
-    given = Inputs(table=table, **inputs)
     sources = [replace(given, options={**given.options, "plans": [p]}) for p in plans] or [given]
     sources += [] if versus is None else [sources[0].versus(versus)]
-    results = [_predictions(model, source, horizon) for source in sources]
-    name = "risk" if horizon else model.predicted_name
-    result = results[0] if len(results) == 1 else _difference(name, *results)
+    read = sources[0].read_with(model, sources[1:], pictures=pictures)
+    each = [predicted(model, one, horizon=horizon, extrapolate=given.extrapolate) for one in read]
+    result = each[0].table if len(each) == 1 else compared(model, each[0], each[1], horizon)
     result = result.rename_axis("patient_id").reset_index()
     if len(refused := refused_patients(result)) == len(result):
         reasons = "\n".join(f"  {name}: {why}" for name, why in refused.items())
         raise DosevoxError(f"No patient can be predicted:\n{reasons or '  The table has no rows.'}")
-    return result
+    return result, read
 
 
 def _holds_predictions(path: Path) -> bool:
     columns = list(map(str, read_table(path).columns))
-    predicted = ("ntcp", "risk", "relative_hazard", "predicted", "difference")
     ends = columns[0], columns[-1]
-    return ends == ("patient_id", "remark") and columns[-2].startswith(predicted)
+    return ends == ("patient_id", "remark") and columns[-2].startswith(_PREDICTED)
 
 
 PREDICTION_TABLE = FileOutput("model predict", _holds_predictions)
 
 
 def refused_patients(predictions: pd.DataFrame) -> dict[str, str]:
-    refused = predictions[predictions.drop(columns="remark").isna().any(axis=1)]
+    last = [name for name in predictions if name in _PREDICTED][-1]
+    refused = predictions[predictions[last].isna()]
     return dict(zip(refused.patient_id, refused.remark, strict=True))
-
-
-def _predictions(model: RegressionModel, inputs: Inputs, horizon: float | None) -> pd.DataFrame:
-    """By patient: the measured predictors, the prediction and any remark."""
-    rows, refused = inputs.read(model)
-    measured = [GEUD] * (inputs.dvhs is not None)
-    measured += list(model.voxel["predictors"]) if inputs.patients and model.voxel else []
-    options: dict[str, Any] = {"extrapolate": inputs.extrapolate}
-    options |= {} if horizon is None else {"horizon": horizon}
-    nobody = {model.predicted_name: np.empty(0)}
-    predicted = model.predictions(rows, **options) if len(rows) else nobody
-    notes = rows.attrs.get("notes", {}) if inputs.patients else {}
-    remarks = [
-        " ".join(filter(None, [remark, *notes.get(patient, ())]))
-        for patient, remark in zip(row_names(rows), model.remarks(rows), strict=True)
-    ]
-    result = rows[measured].set_axis(row_names(rows)).assign(**predicted, remark=remarks)
-    return pd.concat([result, pd.DataFrame({"remark": refused}, dtype=object)])
-
-
-def _difference(name: str, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    if not (first.index.is_unique and second.index.is_unique):
-        raise DosevoxError("A patient is in two rows.", fix="Give each plan one row per patient.")
-    both = first.add_suffix("_1").join(second.add_suffix("_2"), how="outer")
-    remarks = [both.pop(f"remark_{n}").fillna("the patient is absent") for n in (1, 2)]
-    remark = [
-        "; ".join(f"plan {n}: {text}" for n, text in enumerate(texts, start=1) if text)
-        for texts in zip(*remarks, strict=True)
-    ]
-    compared = {
-        f"difference_{column}": column for column in first if column.startswith("ntcp_grade")
-    }
-    compared["difference"] = name
-    changes = {title: both[f"{c}_2"] - both[f"{c}_1"] for title, c in compared.items()}
-    return both.assign(**changes, remark=remark)

@@ -20,10 +20,11 @@ from dosevox.study.anatomy.common import CommonAnatomy
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.source import reading_rules
 from dosevox.study.cohort.unfolder import Unfolder
+from dosevox.study.doses.pattern import DosePattern
 from dosevox.study.settings.study import Study
 
 # The keys that hold arrays, and no words.
-PACKED = ("anatomy", "regions", "weights", "draws")
+PACKED = ("anatomy", "regions", "weights", "draws", "pattern")
 _MOST_BYTES = 2**31
 
 
@@ -32,7 +33,7 @@ class VoxelSection(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    format_version: Literal[1, 2] = 1  # 2 has weights, or a wall.
+    format_version: Literal[1, 2] = 1  # 2 has weights, a pattern or a wall.
     predictors: dict[str, dict[str, str]]  # column: {"region"} or {"structure", "metric"}
     dose_quantity: str
     fwhm_mm: float
@@ -47,6 +48,7 @@ class VoxelSection(pydantic.BaseModel):
     # regions then hold the sources' best estimate and their credible set.
     weights: str | None = None
     draws: str | None = None
+    pattern: str | None = None  # The cohort's usual pattern of dose.
 
 
 class SectionImages(NamedTuple):
@@ -99,6 +101,7 @@ def model_section(
     predictors: Mapping[str, dict[str, str]],
     weightings: Mapping[str, Array],
     sources: CarriedSources | None,
+    pattern: DosePattern | None,
 ) -> dict[str, Any]:
     used = {source["region"] for source in predictors.values() if "region" in source}
     masks = {name: weightings[name] for name in sorted(used)}
@@ -107,6 +110,8 @@ def model_section(
         masks |= {SOURCES: sources.region, SOURCES_CREDIBLE: sources.credible_set}
         own["format_version"], own["draws"] = 2, encode_arrays(sources.draws.to_arrays())
         own["weights"] = encode_arrays({SOURCES: weightings[SOURCES]})
+    if pattern and used:
+        own["format_version"], own["pattern"] = 2, encode_arrays(pattern.to_arrays())
     own["regions"] = encode_arrays({name: np.packbits(mask) for name, mask in masks.items()})
     return shared.model_copy(update=own).model_dump(
         mode="json", exclude={*PACKED} - {*own, "anatomy"}
