@@ -84,12 +84,13 @@ def test_the_posteriors_effects_set_the_limits_of_a_difference(kind):
     table["y"] = 0.15 * (table.dose - 30) + rng.logistic(size=200)
     table = table.assign(event=1 * (table.y > 0), grade=np.digitize(table.y, [-1, 1]))
     table["time"] = np.exp(-table.y / 3)
-    model = {
-        "binary": lambda: dv.fit_logistic(table, "event", ["dose"]),
-        "ordinal": lambda: dv.fit_ordinal(table, "grade", ["dose"]),
-        "continuous": lambda: dv.fit_linear(table, "y", ["dose"]),
-        "cox": lambda: dv.fit_cox(table.assign(event=1), "time", "event", ["dose"]),
-    }[kind]()
+    fit, outcome = {
+        "binary": (dv.fit_logistic, {"outcome": "event"}),
+        "ordinal": (dv.fit_ordinal, {"outcome": "grade"}),
+        "continuous": (dv.fit_linear, {"outcome": "y"}),
+        "cox": (dv.fit_cox, {"time": "time", "event": "seen"}),
+    }[kind]
+    model = fit(table.assign(seen=table.index % 9 > 0), predictors=["dose"], **outcome)
     term, plans = model.terms["dose"], pd.DataFrame({"dose": [34.0, 24.0]})
     # In half of the draws the source lies where the second plan spares nothing.
     effects = term.estimate * (np.array([[34, 24], [34, 34]] * 100) - term.mean)

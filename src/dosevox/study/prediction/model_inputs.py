@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError
-from dosevox.core.values import column_key, is_missing, quoted
+from dosevox.core.values import column_key, is_missing, quoted, to_numbers
 from dosevox.io.tables.files import (
     as_table,
     find_column,
@@ -18,7 +18,6 @@ from dosevox.io.tables.files import (
     match_ids,
     patient_ids,
 )
-from dosevox.io.tables.numbers import to_numbers
 from dosevox.ntcp.models.files import load_model
 from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.study.cohort.sides import read_sides
