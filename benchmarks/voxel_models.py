@@ -26,7 +26,7 @@ from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.doses.matrix import write_matrix
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import Workers
-from dosevox.study.robustness.power import risks
+from dosevox.study.robustness.simulated_outcomes import risks
 from dosevox.study.settings.stages import AnalysisSettings
 
 PATIENTS, EVENT_SHARE, SPACING_MM, RADIUS_MM, SEEDS = 100, 0.3, 12, 16, 4

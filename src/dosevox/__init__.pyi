@@ -118,6 +118,8 @@ from .study.prediction.model_inputs import patient_predictors as patient_predict
 from .study.prediction.predictions import predict_patients as predict_patients
 from .study.review.check import check_study as check_study
 from .study.review.review import Review as Review
+from .study.robustness.power_curve import PowerCurve as PowerCurve
+from .study.robustness.power_curve import power_curve as power_curve
 from .study.run import run_study as run_study
 from .study.settings.file import load_study as load_study
 from .study.settings.study import Study as Study

@@ -37,7 +37,7 @@ class OutcomeSummary(TypedDict):
 
 
 class TemplateSummary(TypedDict):
-    kind: Literal["median", "patient", "atlas", "average"]
+    kind: Literal["median", "patient", "atlas", "average", "first_study"]
     patient: str | None
     kept: bool  # An earlier run chose it, and today's cohort would have chosen another.
 
@@ -153,6 +153,25 @@ class SourceSummary(TypedDict):
     within: dict[str, list[float]]  # Its offset in each structure that it meets, in SDs along LPS.
 
 
+class ReplicationSummary(TypedDict):
+    """The first study's t map and regions are here too, named ``first_<name>``."""
+
+    # Its outcome, patients, events and covariates, its model's per_gy, and its source's centre_mm.
+    first: dict[str, Any]
+    overlap_checked: bool  # Its patients would have been recognised among these.
+    hypothesis: str | None  # "sources" or, if it had none, its region; None if it found nothing.
+    replicated: bool | None
+    p: float | None  # One-sided.
+    untestable: NotRequired[str]  # Why a hypothesis has no p.
+    direction: NotRequired[Literal["more", "less"]]
+    patients: NotRequired[int]
+    per_gy: NotRequired[dict[str, float] | None]  # Adjusted: estimate, lower, upper.
+    p_given_whole_region: NotRequired[float]
+    # If it had several sources: each one's direction, centre_mm, and p given the others.
+    sources: NotRequired[list[dict[str, Any]]]
+    agreement: dict[str, Any]  # t_correlation, dice (by region), credible_sets_meet
+
+
 class Gain(TypedDict, total=False):
     """A validated score, less that of the whole region's model in the same patients and folds."""
 
@@ -203,7 +222,8 @@ class Robustness(TypedDict, total=False):
     # with_region_validated, gain_validated, gain_validated_ci, fold_gains
     added_value: dict[str, Any]
     # structure, simulations, and effects: one per odds_ratio_per_sd, with power, power_interval,
-    # median_dice, median_share_of_structure, median_peak_distance_mm
+    # median_dice, median_share_of_structure, median_peak_distance_mm, median_credible_cc and
+    # patients; by_patients: the same for every number of patients
     power: dict[str, Any]
 
 
@@ -220,6 +240,7 @@ class Summary(TypedDict):
     tests: dict[str, MethodSummary]  # by method
     interactions: NotRequired[dict[str, InteractionSummary]]  # by factor
     sources: NotRequired[list[SourceSummary]]  # Strongest first. Absent if they were turned off.
+    replication: NotRequired[ReplicationSummary]
     regions: dict[str, RegionSummary]  # by method, whole_region and sources
     models: dict[str, ModelSummary]  # by method, whole_region, sources, and combined if asked for
     robustness: Robustness

@@ -25,6 +25,7 @@ MAPS = {
     "source_probability": MapKind("Probability of a source", "%", "share", in_viewer=True),
     "source_weights": MapKind("Weight in the sources' model", "per Gy"),
     "t": MapKind("Test statistic t", in_viewer=True),
+    "first_t": MapKind("The first study's t", in_viewer=True),
     "score_z": MapKind("Score statistic z"),
     "tfce": MapKind("TFCE score"),
     "cluster_extent": MapKind("Extent of the cluster"),
@@ -33,11 +34,18 @@ MAPS = {
     "selection_frequency": MapKind("Selected in resamples", "%", "share", in_viewer=True),
     "peak_correlation": MapKind("Correlation with peak", scale="correlation", in_viewer=True),
 }
+# The first study's regions that a replication keeps.
+FIRST_REGIONS = ("tfce", "tfce_less", "sources", "sources_credible")
 
 
 def of_interaction(name: str, factor: str) -> str:
     """The name of a map or region in the test of an interaction."""
     return f"{name}_by_{factor}"
+
+
+def of_first(name: str) -> str:
+    """The name under which a replication holds a map or region of the first study."""
+    return f"first_{name}"
 
 
 def plain_name(name: str) -> str:

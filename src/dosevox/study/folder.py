@@ -18,6 +18,7 @@ from dosevox.results.maps import MAPS
 from dosevox.results.study_result import MANIFEST_FILE, REPORT_FILE, SUMMARY_FILE
 from dosevox.study.execution.cache import Cache, file_digests, folder_digests
 
+INDEX = "index"  # The cache's stage that tells, by patient, what the last run made of them.
 _FORMAT = {"format": "dosevox-manifest", "format_version": 1}
 _NOTICE_FILE = "README.txt"
 _NOTICE = """\

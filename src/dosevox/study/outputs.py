@@ -40,9 +40,11 @@ from dosevox.study.analysis.study_models import study_models
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.execution.cache import versions
 from dosevox.study.remarks import cohort_notes, exclusion_test, patient_notes
+from dosevox.study.replication.verdict import LEFT_OUT, replicate
 from dosevox.study.robustness.checks import run_checks
 from dosevox.study.robustness.power import planted_voxels
 from dosevox.study.robustness.result import Check
+from dosevox.study.robustness.stored_design import store_design
 
 
 def analyse_outcomes(
@@ -74,6 +76,7 @@ def analyse_outcomes(
             result = _result(job, analysis, models, checks)
             for method, p in across.get(name, {}).items():
                 result.summary["tests"][method]["p_across_outcomes"] = p
+            store_design(job.cache, result.summary, search.patients)
             yield result, analysis.finding.test
     finally:
         prepared_doses.release()
@@ -121,6 +124,14 @@ def _result(
     for interaction in analysis.interactions.values():
         maps |= interaction.maps
         regions |= interaction.regions
+    if hypothesis := origin.hypotheses.get(patients.name):
+        replication = replicate(hypothesis, finding)
+        summary["replication"] = replication.summary
+        maps |= replication.maps
+        regions |= replication.regions
+        tables |= replication.tables
+        for id in replication.left_out:
+            summary["patients"]["notes"].setdefault(id, []).append(LEFT_OUT)
 
     def images(arrays: Mapping[str, Array]) -> dict[str, Volume]:
         return {name: Volume(array, job.doses.grid) for name, array in arrays.items()}

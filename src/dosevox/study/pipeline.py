@@ -1,6 +1,7 @@
 """From patients' folders to their registered doses, and on to the results."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from dosevox.study.context import Run
 from dosevox.study.doses.registered import RegisteredDoses
 from dosevox.study.origin import own_metrics, registered_origin, unfolded_origin
 from dosevox.study.outputs import analyse_outcomes
+from dosevox.study.replication.carried import first_frame, first_wall, hypotheses
 from dosevox.study.robustness.result import Check
 from dosevox.study.surface.cohort import unfold_cohort
 from dosevox.study.variants import compare_variants, other_engine, planned_variants
@@ -47,6 +49,8 @@ def run_stages(
             if run.study.analysis.surface
             else _registered(run, surveys, fields, anew=new_template)
         )
+        if run.cohort.first:
+            origin = replace(origin, hypotheses=hypotheses(run.cohort.first))
         job = Job(doses, outcomes, run.study, origin, run.cache, run.workers, run.n_jobs)
         for number, (result, _) in enumerate(analyse_outcomes(job, compare)):
             folder = outcome_folder(out, result.summary["outcome"]["name"]) if number else out
@@ -87,7 +91,7 @@ def _registered(
 
 
 def _unfolded(run: Run) -> _Made:
-    surfaces = unfold_cohort(run)
+    surfaces = unfold_cohort(run, run.cohort.first and first_wall(run.cohort.first))
     return _Made(surfaces.doses, unfolded_origin(run, surfaces), surfaces.keys)
 
 
@@ -123,6 +127,8 @@ def _register(
     anew: bool,
 ) -> tuple[CommonAnatomy, tuple[str, ...]]:
     """The cohort in one anatomy, and the next best templates. A faulty choice is made again."""
+    if first := run.cohort.first:
+        return common_anatomy(run, first_frame(run, first)), ()
     frame, others = choose_template(run, surveys, anew=anew)
     try:
         return common_anatomy(run, frame, fields), others
@@ -148,7 +154,7 @@ def _measured_outcomes(run: Run) -> dict[str, OutcomeRows]:
 def _smoothing(run: Run, anatomy: CommonAnatomy) -> tuple[float, str]:
     """The Gaussian's width, and where it comes from."""
     if run.study.analysis.fwhm_mm != "auto":
-        return run.study.analysis.fwhm_mm, "study file"
+        return run.study.analysis.fwhm_mm, "the first study" if run.cohort.first else "study file"
     scored = anatomy.registered.scored_table
     # Organs that guided were pulled onto each other, so their match flatters the rest.
     others = scored[~scored.guided.astype(bool) & scored.structure.map(is_organ).astype(bool)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from dosevox.core.errors import DosevoxError
 from dosevox.core.parallel import worker_count
 from dosevox.io.segmentations.label_names import NAME_FILES
-from dosevox.results.study_result import StudyResult, load_results
+from dosevox.results.study_result import StudyResult, load_results, study_folder
 from dosevox.study.cohort.cohort import Cohort, load_cohort
 from dosevox.study.cohort.source import PatientSource, patient_source, reading_rules
 from dosevox.study.cohort.subjects import Snapshot, read_subjects, take_snapshots
@@ -20,11 +20,10 @@ from dosevox.study.execution.cache import (
     folder_digests,
 )
 from dosevox.study.execution.workers import Workers
-from dosevox.study.folder import ResultsFolder, claim
+from dosevox.study.folder import INDEX, ResultsFolder, claim
 from dosevox.study.settings.study import Study
 
 MOST_PATIENTS = 50_000
-INDEX = "index"
 
 
 def run_study(
@@ -93,6 +92,7 @@ def run_study(
                     "deformation": stored,
                     "anatomy": subjects[id].anatomy_files,
                     "mirrored": subjects[id].source.mirrored,
+                    "identity": subjects[id].facts["identity"],
                 }
                 for id, stored in deformations.items()
             }
@@ -118,6 +118,12 @@ def _refuse_early(cohort: Cohort, sources: list[PatientSource], out: Path) -> No
             fix="Check that it has one row per patient, or split the cohort.",
         )
     target = out.resolve()
+    if cohort.first and target.is_relative_to(study_folder(cohort.first.folder.resolve())):
+        raise DosevoxError(
+            "The results would be written into those of the study that is to be replicated.",
+            file=out,
+            fix="Give another folder with --out.",
+        )
     for source in sources:
         if target.is_relative_to(source.folder.resolve()):
             raise DosevoxError(
@@ -150,6 +156,7 @@ def _run_key(cohort: Cohort, snapshots: dict[Path, Snapshot]) -> str:
     study = cohort.study
     return content_key(
         study.model_dump_json(),
+        cohort.first and cohort.first.key,
         file_digest(study.cohort.table),
         [(str(folder), snapshot.digests) for folder, snapshot in snapshots.items()],
         study.registration.fields and folder_digests(study.registration.fields),

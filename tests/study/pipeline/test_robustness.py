@@ -6,7 +6,7 @@ import statsmodels.api as sm
 import dosevox as dv
 from dosevox.study.robustness.correlation import correlations
 from dosevox.study.robustness.influence import change_in_t
-from dosevox.study.robustness.power import risks
+from dosevox.study.robustness.simulated_outcomes import risks
 
 
 @pytest.mark.parametrize("covariates", [0, 2])

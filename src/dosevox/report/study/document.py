@@ -15,6 +15,7 @@ from dosevox.report.study.sections.patients import patient_blocks
 from dosevox.report.study.sections.prediction import model_sections, prediction_blocks
 from dosevox.report.study.sections.regions import region_blocks, skin_remarks
 from dosevox.report.study.sections.registration import registration_blocks
+from dosevox.report.study.sections.replication import replication_blocks
 from dosevox.report.study.sections.robustness import robustness_blocks
 from dosevox.report.study.sections.settings import settings_blocks
 from dosevox.report.study.sections.significance import map_blocks, permutation_blocks
@@ -95,6 +96,7 @@ def write_outcome_page(result: StudyResult, folder: Path, study: Sequence[Summar
 def evidence_sections(scene: Scene, first_page: str = "") -> list[Section]:
     """The sections that hold figures. ``first_page`` is the way to the first outcome's."""
     return [
+        Section("Replication", replication_blocks(scene)),
         Section("Sources", source_blocks(scene)),
         Section("Maps", [*map_blocks(scene), *organ_blocks(scene.result)]),
         Section("Interactions", interaction_blocks(scene)),

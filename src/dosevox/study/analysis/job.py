@@ -15,6 +15,7 @@ from dosevox.study.doses.pattern import DosePattern
 from dosevox.study.doses.registered import RegisteredDoses
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import Workers
+from dosevox.study.replication.hypothesis import Hypothesis
 from dosevox.study.settings.study import Study
 
 # From a model's dose predictors, the regions, any sources and the cohort's pattern of dose, to the
@@ -43,6 +44,8 @@ class Origin:
         Pictures of single patients, which go with the first outcome's results.
     metrics
         Measures of each patient's own anatomy, by id.
+    hypotheses
+        By outcome, what the study found in whose anatomy these doses lie.
     """
 
     listed: int
@@ -60,6 +63,7 @@ class Origin:
     organ_doses_gy: Mapping[str, float] = field(default_factory=dict)
     private: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     voxel_section: SectionMaker | None = None
+    hypotheses: Mapping[str, Hypothesis] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -55,11 +55,14 @@ def common_anatomy(
         elif (whole := grown(grid, structure.bounds_mm)).shape != grid.shape:
             inside = structure.mask(whole)
         voxels[name] = int(np.count_nonzero(inside))
-    field = placed(template.field, template.grid, grid)
-    if names := run.study.analysis.region:
-        region = np.logical_or.reduce([structures[name] for name in names])
+    if first := run.cohort.first:
+        structures |= (given := first.structures)
+        voxels |= {name: int(np.count_nonzero(mask)) for name, mask in given.items()}
+        field = region = first.region
     else:
-        region = field & body_mask(cts["ct"])
+        field, names = placed(template.field, template.grid, grid), run.study.analysis.region
+        named = [structures[name] for name in names or ()]
+        region = np.logical_or.reduce(named) if named else field & body_mask(cts["ct"])
     if not region.any():
         raise DosevoxError(
             "The analysis region holds no voxel.",

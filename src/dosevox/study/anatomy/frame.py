@@ -39,6 +39,8 @@ class Frame:
         The structures that results must cover, and those whose dose counts as unknown.
     mirrored
         Whether the template is a mirror image. None for an average of both kinds.
+    given_grid
+        That of an earlier study, on which these results must lie too.
     """
 
     load: Callable[[], Patient]
@@ -51,6 +53,7 @@ class Frame:
     excluded_structures: tuple[str, ...]
     cache: Cache
     mirrored: bool | None
+    given_grid: Grid | None = None
 
     @property
     def guiding_key(self) -> str:
@@ -67,6 +70,8 @@ class Frame:
     @cached
     def grid(self) -> Grid:
         """The field's grid, grown to hold an analysis region that reaches beyond it."""
+        if self.given_grid:
+            return self.given_grid
         template = self.template()
         grid = template.grid
         for name in self.region:

@@ -169,7 +169,7 @@ def _averaged(run: Run, frame: Frame, members: Sequence[Subject]) -> Frame:
             assert average.ct is not None
             arrays = pack_anatomy(average.ct, average.structures)
             run.cache.store("average", key, Entry(arrays=arrays))
-        load = partial(_load_average, run.cache, key)
+        load = partial(stored_anatomy, run.cache, key)
         frame = replace(frame, load=load, guiding=key, scored=key, mirrored=mirrored)
     return frame
 
@@ -178,5 +178,5 @@ def _share(frame: Frame, subject: Subject) -> Any:
     return average_share(frame.template(), subject.source.anatomy(frame.names))
 
 
-def _load_average(cache: Cache, key: str) -> Patient:
+def stored_anatomy(cache: Cache, key: str) -> Patient:
     return unpack_anatomy(cache.require("average", key).arrays, "average")

@@ -29,6 +29,8 @@ from dosevox.study.cohort.sides import read_sides, side_of_structure
 from dosevox.study.cohort.source import PatientSource
 from dosevox.study.cohort.unfolder import Unfolder
 from dosevox.study.execution.workers import Workers
+from dosevox.study.replication.first import FirstStudy, open_first
+from dosevox.study.replication.inheritance import inherit
 from dosevox.study.settings.file import read_study
 from dosevox.study.settings.inputs import (
     MAX_FRACTIONS,
@@ -57,6 +59,8 @@ class Cohort:
         By name, with ``[outcome]`` first. One that cannot be read is absent, and in ``problems``.
     problems, warnings
         What is wrong so far. They wait for the review, which adds those of the patients' files.
+    first
+        The study that this one replicates. ``study`` then holds the settings that follow from it.
     """
 
     study: Study
@@ -69,6 +73,7 @@ class Cohort:
     sides: Mapping[str, str] | None
     problems: tuple[Problem, ...]
     warnings: tuple[Problem, ...]
+    first: FirstStudy | None = None
 
     @property
     def listed(self) -> int:
@@ -82,6 +87,10 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
     lists them all. With ``outcomes=False`` no outcome is read and nobody is mirrored.
     """
     study, problems = (study, []) if isinstance(study, Study) else read_study(study)
+    first, overruled = None, list[Problem]()
+    with gathering(problems):
+        if outcomes and (first := open_first(study)):
+            study, overruled = inherit(study, first)
     settings = study.cohort
     table = folders = None
     with gathering(problems):
@@ -155,7 +164,8 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
         centres,
         sides if mirror_to else None,
         tuple(dict.fromkeys(problems)),
-        tuple(join.unlisted()),
+        (*join.unlisted(), *overruled),
+        first,
     )
 
 

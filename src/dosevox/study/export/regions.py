@@ -23,9 +23,8 @@ from dosevox.study.execution.workers import Workers
 from dosevox.study.export.doses import export_doses
 from dosevox.study.export.marks import EXPORTED, mark_images
 from dosevox.study.export.region_files import write_regions
-from dosevox.study.folder import ResultsFolder
+from dosevox.study.folder import INDEX, ResultsFolder
 from dosevox.study.prediction.placement import Placement, Registered, Unfolded, carried_back
-from dosevox.study.run import INDEX
 from dosevox.study.settings.study import Study
 from dosevox.study.surface.cohort import stored_wall
 

@@ -20,7 +20,7 @@ from dosevox.ntcp.survival.groups import coarsened
 from dosevox.report.page import page_files
 from dosevox.report.study.document import write_report
 from dosevox.report.study.words.terms import named_structures, structure_title
-from dosevox.results.maps import MAPS, plain_name
+from dosevox.results.maps import FIRST_REGIONS, MAPS, of_first, plain_name
 from dosevox.results.study_result import (
     REPORT_FILE,
     SUMMARY_FILE,
@@ -41,6 +41,7 @@ _REGIONS = {
     WHOLE_REGION,
     SOURCES,
     SOURCES_CREDIBLE,
+    *map(of_first, FIRST_REGIONS),
 }
 _MAPS = {*MAPS, *(f"p_{method}" for method in METHODS)}
 _TABLES = {
@@ -48,7 +49,7 @@ _TABLES = {
     "group_dvhs": "region group dose_gy mean lower upper",
     "null_maxima": " ".join(METHODS),
     "power": "odds_ratio_per_sd power median_dice median_share_of_structure "
-    "median_peak_distance_mm",
+    "median_peak_distance_mm median_credible_cc patients power_lower power_upper",
     "registration_summary": "structure side guided score patients before_median before_min "
     "before_max after_median after_min after_max wilcoxon_p",
     "sources": "source p direction slope_per_gy volume_cc credible_cc places touches_edge x_mm "
@@ -59,7 +60,7 @@ _TABLES = {
     "variants": "change value volume_cc global_p dice",
 }
 _SETTINGS = {
-    "outcome": "column label time_column event_from continuous ordinal covariates",
+    "outcome": "column label time_column event_from events continuous ordinal covariates",
     "dose": "quantity alpha_beta_gy",
     "registration": "structures guide spacing_mm engine open_ended margin_mm template",
     "analysis": "region exclude_structures min_coverage covariates strata methods permutations "
@@ -68,11 +69,11 @@ _SETTINGS = {
     "surface": "rows columns method length_mm anchor",
     "model": "columns dvh region selection allow_protective",
     "robustness": "method influence peak_correlation added_value resamples other_fwhm_mm "
-    "other_templates other_engine power_structure power_effects power_simulations",
+    "other_templates other_engine power_structure power_effects power_patients power_simulations",
 }
 _SUMMARY = (
     "format format_version versions outcome tests interactions models robustness other_outcomes"
-    " surface"
+    " surface replication"
 )
 _REGISTRATION = (
     "engine structures guide spacing_mm mirrored fwhm_mm fwhm_source folded_share_max retried "

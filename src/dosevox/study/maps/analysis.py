@@ -31,7 +31,7 @@ from dosevox.study.settings.stages import AnalysisSettings
 from dosevox.study.settings.study import Study
 
 # These need the patients' own structures, or the maps before they were smoothed.
-_NOT_FOR_MAPS = {"region", "exclude_structures", "fwhm_mm", "surface"}
+_NOT_FOR_MAPS = {"region", "exclude_structures", "fwhm_mm", "replicate", "surface"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -33,8 +33,9 @@ class StructureNeeds:
         exact = dict.fromkeys(study.analysis.exclude_structures, "[analysis] exclude_structures")
         exact |= dict.fromkeys(study.model.dvh, "[model] dvh")
         exact |= dict.fromkeys(study.surface_structures, "The surface map")
-        # An atlas supplies the template's structures, and the patients need not have them.
-        used = {*guides, *exact, *(() if study.registration.atlas else of_template)}
+        # An atlas or a first study supplies the template's structures, which patients may lack.
+        is_supplied = study.registration.atlas or study.analysis.replicate
+        used = {*guides, *exact, *(() if is_supplied else of_template)}
         names = dict.fromkeys((*study.named_structures, *guides))
         unknown = [name for name in names if len(self.lacking(name)) == len(self.readable) > 0]
         for name in unknown:

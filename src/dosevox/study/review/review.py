@@ -13,6 +13,7 @@ from dosevox.registration.options import default_structures
 from dosevox.structures.names import has_unlike_twin, is_body, is_organ
 from dosevox.study.cohort.cohort import Cohort
 from dosevox.study.cohort.design import try_tests
+from dosevox.study.replication.refusals import mismatches, shared_patients
 from dosevox.study.review.blunders import table_blunders
 from dosevox.study.review.cohort_structures import outlines_in, shared_notes, take_census
 from dosevox.study.review.missing_structures import StructureNeeds
@@ -77,7 +78,7 @@ class Review:
 
 
 def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
-    """Judge a cohort by its patients' facts. This opens no file."""
+    """Judge a cohort by its patients' facts. This opens none of their files."""
     study = cohort.study
     census = take_census(facts, study.named_structures)
     present = tuple(name for name, owners in census.items() if owners)
@@ -107,6 +108,13 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
     problems += verdict.problems
 
     warnings = [*cohort.warnings, *_left_out(cohort)]
+    if first := cohort.first:
+        kinds = {name: rows.kind for name, rows in cohort.outcomes.items()}
+        folders = {patient: source.folder for patient, source in cohort.sources.items()}
+        identities = {patient: own["identity"] for patient, own in facts.items()}
+        certain, possible = shared_patients(first, folders, identities)
+        problems += [*mismatches(study, first, kinds), *certain]
+        warnings += possible
     warnings += [
         Problem(
             f"'{name}' follows the skin, so it does not guide.", "Remove it from [registration]."

@@ -65,6 +65,8 @@ class AnalysisSettings(_PermutationKeys, _InferenceKeys):
     substructures: StudyPath | None = None
     """A label map, or any file of structures, on the template patient or the results' mean CT. They
     name regions, compete as sources and give everyone a dose, and nobody is registered again."""
+    replicate: StudyPath | None = None
+    """An earlier study's results, or their shareable copy, to test in that study's anatomy."""
     exclude_structures: tuple[str, ...] = ()
     """Each patient's dose inside their own copy of these, such as the tumour, counts as unknown."""
     covariates: tuple[str, ...] = ()
@@ -146,6 +148,14 @@ class RobustnessSettings(Section):
     power_structure: str | None = None
     """The template's structure in which to plant an effect."""
     power_effects: tuple[Annotated[float, Field(ge=1, le=1000)], ...] = (2.0, 4.0)
-    """Odds ratios per standard deviation of that structure's mean dose."""
+    """Odds ratios, or hazard ratios, per standard deviation of that structure's mean dose."""
+    power_patients: tuple[Annotated[int, Field(ge=10, le=5000)], ...] = ()
+    """Other numbers of patients to simulate, beside the cohort's own."""
     power_simulations: int = Field(50, ge=1, le=10_000)
-    """Simulated outcomes for each effect."""
+    """Simulated outcomes for each effect and each number of patients."""
+
+    @model_validator(mode="after")
+    def _planted_somewhere(self) -> Self:
+        if self.power_patients and not self.power_structure:
+            raise ValueError("power_patients needs the power_structure to plant an effect in")
+        return self

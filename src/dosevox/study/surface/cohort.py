@@ -43,8 +43,11 @@ class Surfaces:
         return pd.DataFrame({"row": row, "column": column, **place, "area_cm2": area}).round(4)
 
 
-def unfold_cohort(run: Run) -> Surfaces:
-    """Every organ is unfolded like the first. All that cannot be are refused together."""
+def unfold_cohort(run: Run, given: Wall | None = None) -> Surfaces:
+    """Every organ is unfolded like the first. All that cannot be are refused together.
+
+    An earlier study's mean organ may be ``given``, in place of this cohort's.
+    """
     unfolder, subjects, cache = Unfolder.of(run.study), list(run.subjects.values()), run.cache
     assert unfolder
     analysis = run.study.analysis
@@ -58,7 +61,7 @@ def unfold_cohort(run: Run) -> Surfaces:
     keys = dict(zip(run.subjects, map(str, found), strict=True))
 
     needed = max(fewest_covering(len(keys), analysis.min_coverage), min(_LEAST_WALLS, len(keys)))
-    wall = mean_wall((stored_wall(cache, key) for key in keys.values()), needed)
+    wall = given or mean_wall((stored_wall(cache, key) for key in keys.values()), needed)
     if not (mask := wall.area_cm2[..., None] > 0).any():
         raise DosevoxError(
             f"No part of '{unfolder.organ}' is contoured in enough of the patients.",

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dosevox.report.blocks import Block, Details, Heading, Table, Text
 from dosevox.report.study.pictures.slices import Scene, planes_figure
+from dosevox.report.study.sections.power import power_blocks
 from dosevox.report.study.words import terms
 from dosevox.report.study.words.verdicts import gain_verdict
 from dosevox.report.wording import count, fixed, join_words, number, p_value, percent
@@ -133,33 +134,6 @@ def _variants(scene: Scene, variants: list[dict[str, Any]]) -> list[Block]:
     return [Table(pd.DataFrame(rows), "The study repeated with one choice changed.", formats)]
 
 
-def _power(scene: Scene, check: dict[str, Any]) -> list[Block]:
-    structure = terms.structure_title(check["structure"], scene.result.summary)
-    rows = [
-        {
-            "Odds ratio per SD": effect["odds_ratio_per_sd"],
-            "Power": effect["power"],
-            "95% interval": " to ".join(map(percent, effect["power_interval"])),
-            "Dice with the structure": effect["median_dice"],
-            "Structure covered": effect["median_share_of_structure"],
-            "Peak's distance (mm)": effect["median_peak_distance_mm"],
-        }
-        for effect in check["effects"]
-    ]
-    formats: dict[str, Any] = {"Power": percent, "Structure covered": percent}
-    falling = ", with odds that rise as dose falls" * _of_less(scene)
-    return [
-        Text(
-            f"Binary outcomes were simulated from this cohort's own mean doses to {structure}"
-            f"{falling}, "
-            f"{count(check['simulations'], 'time')} for each size of effect. Power is how often a "
-            "region was found that touches the structure. The other columns are medians over those "
-            "finds, and show how precise they are."
-        ),
-        Table(pd.DataFrame(rows), formats=formats | {"Dice with the structure": fixed}),
-    ]
-
-
 # By key in the summary: the heading, the settings that ask for the check, and its blocks.
 _CHECKS: dict[str, tuple[str, str, Callable[[Scene, Any], list[Block]]]] = {
     "added_value": ("Added value", "added_value", _added_value),
@@ -175,5 +149,5 @@ _CHECKS: dict[str, tuple[str, str, Callable[[Scene, Any], list[Block]]]] = {
         "other_templates, other_fwhm_mm, other_engine",
         _variants,
     ),
-    "power": ("Power", "power_structure", _power),
+    "power": ("Power", "power_structure", power_blocks),
 }

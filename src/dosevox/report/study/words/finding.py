@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from dosevox.io.summary import Summary
 from dosevox.report.study.sections.interactions import interaction_sentences
+from dosevox.report.study.sections.replication import replication_sentences
 from dosevox.report.study.words import cohort_words, region_words, source_words, terms, verdicts
 from dosevox.report.study.words.source_words import sources_of
 from dosevox.report.study.words.terms import MAIN_METHOD
@@ -123,6 +124,7 @@ def _significance(summary: Summary) -> Iterator[str]:
 
 
 _FIRST: _Questions = {
+    "Does the first study replicate?": [replication_sentences],
     "Does dose matter?": [_whether],
     "Where?": [_where],
     "How sure?": [_doubts, cohort_words.untested_tissue],

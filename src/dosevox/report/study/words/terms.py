@@ -107,6 +107,7 @@ def template(registration: RegistrationSummary) -> str:
         "median": f"the patient of median volume of the registration structures{cohort}",
         "patient": "a patient chosen by the investigators",
         "atlas": "an outside atlas",
+        "first_study": "the mean CT of the study that this one replicates",
         "average": f"an unbiased average of the patients{cohort}",
     }[chosen["kind"]]
 

@@ -43,6 +43,10 @@ class CohortSources:
     def in_cohort(self, n_jobs: int | None) -> SourceSearch:
         return self._among(self.search, FULL, n_jobs)
 
+    def in_simulation(self, some: Search) -> SourceSearch:
+        """With all of its draws, since the credible set is what is measured."""
+        return self._among(some, QUICK._replace(draws=FULL.draws), 1)
+
     def fold_dose(self, training: Sequence[str], n_jobs: int) -> Array:
         """Every patient's dose in the sources that these find, less the mean; NaN without any."""
 
