@@ -12,6 +12,41 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
+nav:
+  - Tutorial: index.md
+  - How to:
+      - how-to/study.md
+      - how-to/run.md
+      - how-to/plan.md
+      - how-to/replicate.md
+      - how-to/share.md
+      - how-to/surface.md
+      - how-to/maps.md
+      - how-to/models.md
+      - how-to/validate.md
+      - how-to/survival.md
+      - how-to/radiomics.md
+      - how-to/python.md
+  - Explanation:
+      - explanation/finding.md
+      - explanation/registration.md
+      - explanation/permutation-test.md
+      - explanation/sources.md
+      - explanation/models.md
+      - explanation/robustness.md
+  - Reference:
+      - reference/commands.md
+      - reference/study-file.md
+      - reference/api.md
+      - reference/inputs.md
+      - reference/tables.md
+      - reference/checks.md
+      - reference/dose-metrics.md
+      - reference/results.md
+  - About:
+      - evidence.md
+      - speed.md
+      - architecture.md
 markdown_extensions:
   - pymdownx.superfences
   - toc: { permalink: true, toc_depth: 3 }

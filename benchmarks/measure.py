@@ -9,7 +9,7 @@ from pathlib import Path
 
 def public_data():
     if "DOSEVOX_TEST_DATA" not in os.environ:
-        sys.exit("Set DOSEVOX_TEST_DATA to the folder of public data (see docs/validation.md).")
+        sys.exit("Set DOSEVOX_TEST_DATA to the folder of public data (see docs/evidence.md).")
     return Path(os.environ["DOSEVOX_TEST_DATA"]).resolve()
 
 

@@ -23,7 +23,7 @@ from dosevox.regression.families import family_of
 
 MOST_PATIENTS = 20_000
 # Residuals share one distribution only among patients of like risk. Blocks of this size keep the
-# level (see docs/inference.md), and cost little power.
+# level (see docs/evidence.md), and cost little power.
 _BLOCK_PATIENTS = 14
 
 

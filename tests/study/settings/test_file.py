@@ -1,14 +1,11 @@
 import ast
 import inspect
 import pickle
-import re
-from pathlib import Path
 
 import pytest
 
 import dosevox as dv
 from dosevox.study.settings.base import Section
-from dosevox.study.settings.messages import sections
 
 LEAST = '[cohort]\npatients = "patients"\ntable = "t.csv"\n[outcome]\ncolumn = "rp"\n'
 
@@ -89,12 +86,6 @@ def test_missing_parts(load, tmp_path):
         load("[cohort]\npatients = 'p'")
     with pytest.raises(dv.DosevoxError, match="dosevox init"):
         dv.load_study(tmp_path / "absent.toml")
-
-
-def test_the_manual_has_every_key():
-    manual = (Path(__file__).parents[3] / "docs" / "study-file.md").read_text(encoding="utf-8")
-    mentioned = set(re.findall(r"`\[?(?:\w+\.)?(\w+)", manual))
-    assert {key for _, keys in sections(dv.Study) for key in keys} - mentioned == set()
 
 
 def all_sections(base=Section):

@@ -48,10 +48,12 @@ class Study(Section):
     """
 
     format_version: int = Field(default=FORMAT_VERSION, ge=1)
+    """The version of this file's format. One from a later release is refused."""
     cohort: CohortSettings
     outcome: OutcomeSettings
     outcomes: dict[str, OutcomeSettings] = Field(default_factory=dict)
     structures: dict[str, Names] = Field(default_factory=dict)
+    """By the study's name for a structure, its spellings in the files: lung_left = ["Lung L"]."""
     labels: dict[str, str] = Field(default_factory=dict)
     """By value, the names in label maps whose headers state none: 1 = "heart"."""
     derived: dict[str, DerivedStructure] = Field(default_factory=dict)
