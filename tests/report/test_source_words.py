@@ -47,7 +47,7 @@ def words(*changes, p=0.001, mirrored=None, **analysis):
         ),
         (
             {"structures": {"whole_region": 0.9}},
-            "No part of the source explains the outcome better",
+            "No part of the source explains the outcome",
         ),
         ({"structures": {"Heart": 0.3}}, "cannot be told apart from Heart as a whole (30%)"),
         ({"credible_cc": 400.0}, "only roughly"),

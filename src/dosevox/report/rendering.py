@@ -1,6 +1,7 @@
 """A figure's SVG and PNG files from one pass over its artists, which is most of their cost."""
 
 import base64
+import functools
 import io
 import struct
 from typing import Any
@@ -12,6 +13,8 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.backends.backend_mixed import MixedModeRenderer
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D, Bbox, TransformedPath
 from PIL import Image
 
@@ -20,18 +23,34 @@ from dosevox.core.arrays import Array
 POINTS_PER_INCH = 72
 # An opaque image of more pixels is a slice. As PNG it would be ten times as large and as slow.
 _PHOTO_PIXELS = 50_000
+_PAD_POINTS, _LEAST_POINTS = 4, 40
 
 
 def figure_files(figure: Figure, dpi: int) -> dict[str, bytes]:
     """The files of a figure whose own unit is the point, by suffix. They hold no date."""
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-    figure.set_layout_engine("none")
     svg, (width, height) = io.StringIO(), figure.get_size_inches()
     both = _Both(width, height, svg, dpi)
+    _lay_out(figure, both)
     figure.draw(MixedModeRenderer(figure, width, height, dpi, both))  # type: ignore[arg-type]
     both.finalize()
     return {"png": _png(np.asarray(both.agg.buffer_rgba()), dpi), "svg": svg.getvalue().encode()}
+
+
+def _lay_out(figure: Figure, renderer: RendererBase) -> None:
+    """A lone axis is measured once, where the layout engine would measure it twice."""
+    engine = figure.get_layout_engine()
+    if not isinstance(engine, ConstrainedLayoutEngine):
+        return
+    ax, *others = figure.axes
+    if others or figure.legends or figure.texts or ax.get_aspect() != "auto":
+        engine.execute(figure)
+    else:
+        tight: Any = ax.get_tightbbox(renderer, for_layout_only=True)
+        margins = tight.get_points() - ax.bbox.get_points()
+        room = figure.bbox.padded(-_PAD_POINTS).get_points() - margins
+        room[0] = np.minimum(room[0], room[1] - _LEAST_POINTS)
+        ax.set_position(Bbox(room / figure.bbox.size))
+    figure.set_layout_engine("none")
 
 
 class _Both(RendererSVG):
@@ -57,6 +76,10 @@ class _Both(RendererSVG):
         super().draw_markers(gc, marker, sizing, path, transform, face)
         sizing, transform = self._in_pixels(sizing), self._in_pixels(transform)
         self.agg.draw_markers(self._zoomed(gc), marker, sizing, path, transform, face)
+
+    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
+        """Matplotlib remembers sizes for one figure, and most labels recur in the next."""
+        return _text_size(s, prop.copy(), ismath)
 
     def draw_text(self, gc: Any, x: float, y: float, *text: Any, **keywords: Any) -> None:
         super().draw_text(gc, x, y, *text, **keywords)
@@ -108,6 +131,11 @@ class _Both(RendererSVG):
         if path is not None:
             zoomed.set_clip_path(TransformedPath(path, self._in_pixels(transform)))
         return zoomed
+
+
+@functools.lru_cache(maxsize=2048)
+def _text_size(text: str, font: Any, is_math: Any) -> Any:
+    return text_to_path.get_text_width_height_descent(text, font, is_math)
 
 
 def _png(rgba: Array, dpi: int) -> bytes:

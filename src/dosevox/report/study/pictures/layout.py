@@ -28,6 +28,8 @@ class SliceRows:
 
     def axes(self, figure: "Figure") -> list["Axes"]:
         """One axis per slice, row by row."""
+        from dosevox.report.study.pictures.bare_axes import BareAxes
+
         figure.set_layout_engine("none")
         (width, height), side = self.size_in, self._height_in
         axes = []
@@ -36,7 +38,7 @@ class SliceRows:
             bottom = 1 - row * (side + _TITLE_IN) / height
             for place, aspect in enumerate(self.aspects):
                 box = (left / width, bottom, side * aspect / width, side / height)
-                axes.append(figure.add_axes(box))
+                axes.append(figure.add_axes(box, axes_class=BareAxes))
                 left += side * aspect + _GAP_IN + _BAR_IN * (place >= len(self.aspects) - self.bars)
         return axes
 
