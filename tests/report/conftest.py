@@ -23,7 +23,7 @@ def open_page(browser):
 
     def open_(path):
         page = context.new_page()
-        own = (path.as_uri(), "data:")
+        own = (path.parent.as_uri(), "data:", "blob:")
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request))
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda fault: faults.append(fault))

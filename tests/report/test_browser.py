@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from dosevox import Grid, Volume
 from dosevox.report.blocks import Section
 from dosevox.report.page import write_page
 from dosevox.report.study.document import write_report
 from dosevox.report.study.pictures import viewer
 from dosevox.report.study.pictures.slices import Scene
+from dosevox.report.study.sections.regions import region_blocks
 from tests.report.made_result import GRID, IDS, PEAK_MM, TROUGH_MM, made_result
 
 RESULT = made_result()
@@ -188,3 +192,52 @@ def test_markup_in_names_stays_text(open_page, tmp_path):
     assert f"heart{markup}" in page.locator("#viewer-outlines label").all_text_contents()
     assert ids[0] in page.locator("td").all_text_contents()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_half_millimetres_round_alike_in_the_viewer_and_the_tables(open_page, tmp_path):
+    grid = Grid.aligned(GRID.shape, GRID.spacing_mm, GRID.affine[:3, 3] + 0.5)
+    parts = {
+        part: {name: Volume(image.array, grid) for name, image in getattr(RESULT, part).items()}
+        for part in ("maps", "regions", "template", "structures")
+    }
+    clusters = RESULT.tables["clusters"].copy()
+    clusters[["x_mm", "y_mm", "z_mm"]] += 0.5
+    result = replace(RESULT, **parts, tables={"clusters": clusters})
+    blocks = [*viewer.viewer_blocks(Scene.of(result)), region_blocks(result)[-1]]
+    page = open_page(write_page(tmp_path / "a.html", title="", sections=[Section("A", blocks)]))
+    for index in (0, 1):
+        page.select_option("#viewer-cluster", index=index + 1)
+        cells = page.locator("tbody tr").nth(index).locator("td").all_text_contents()
+        assert position(page) == tuple(map(int, cells[6:9]))
+
+
+def test_the_keyboard_moves_the_cross_and_the_readout_says_whose_it_is(open_page, report):
+    page, (x, y, z) = open_page(report), PEAK_MM
+    page.locator("#viewer-save").press("Tab")
+    for key, expected in [
+        ("Shift+ArrowRight", (x + 6, y, z)),
+        ("Shift+ArrowUp", (x + 6, y - 6, z)),
+        ("PageDown", (x + 6, y - 6, z - 40)),
+        ("Home", PEAK_MM),
+    ]:
+        page.keyboard.press(key)
+        assert (position(page), page.inner_text("#viewer-at")) == (expected, "At the cross")
+    canvas(page, "axial").hover(position={"x": 60, "y": 60})
+    pointed = position(page)
+    canvas(page, "axial").dispatch_event("wheel", {"deltaY": 100})
+    assert position(page) == (*pointed[:2], z - 8)
+    assert page.inner_text("#viewer-at") == "At the pointer"
+
+
+def test_scales_mark_the_level_and_their_caps_and_the_threshold_resets(open_page, report):
+    page = open_page(report)
+    assert page.locator("#viewer-ticks span").all_text_contents().count("0.05") == 2
+    page.locator("#viewer-threshold").fill("2")
+    page.click("#viewer-reset")
+    assert page.inner_text("#viewer-level") == "p ≤ 0.050"
+    page.select_option("#viewer-layer", "odds_ratio")
+    assert page.locator("#viewer-ticks span").last.text_content().startswith("≥ ")
+    colours = page.locator("#viewer-outlines input").evaluate_all(
+        "boxes => boxes.map(box => box.style.accentColor)"
+    )
+    assert len(set(colours)) == len(colours) == 6

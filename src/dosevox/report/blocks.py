@@ -84,12 +84,13 @@ class Chart:
 
 @dataclass(frozen=True)
 class Panels:
-    """A figure whose axes ``draw`` lays out by itself."""
+    """A figure whose axes ``draw`` lays out by itself. A ``common`` one is alike on all pages."""
 
     name: str
     caption: str
     draw: Callable[["Figure"], Any]
     size_in: tuple[float, float] = (9.6, 4.0)
+    common: bool = False
 
 
 @dataclass(frozen=True)

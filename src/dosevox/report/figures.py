@@ -1,5 +1,6 @@
 """The look of figures, and their way onto an axis or into files."""
 
+import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,6 +61,18 @@ def _styled() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A figure's thousands of objects would set off the garbage collector, with nothing to free."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def plot(picture: Chart | Panels, *, ax: "Axes | None" = None) -> Any:
     """Draw a figure of a report.
 
@@ -103,7 +116,7 @@ def render(picture: Chart | Panels) -> dict[str, bytes]:
     """The figure's files, by suffix. They hold no date."""
     from dosevox.report.rendering import POINTS_PER_INCH, figure_files
 
-    with _styled():
+    with _styled(), _uncollected():
         return figure_files(_new_figure(picture, POINTS_PER_INCH), _PNG_DPI)
 
 

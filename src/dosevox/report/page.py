@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jinja2
 import numpy as np
@@ -22,6 +22,8 @@ from dosevox.report.blocks import Block, Chart, Link, Panels, Section, Table, Wi
 from dosevox.report.figures import render
 from dosevox.report.wording import MISSING, number
 
+Drawn: TypeAlias = dict[str, dict[str, bytes]]  # By a figure's name, its files.
+
 
 def write_page(
     path: str | PathLike[str],
@@ -31,6 +33,7 @@ def write_page(
     subtitle: str = "",
     figures: str | PathLike[str] | None = None,
     pages: Sequence[Link] = (),
+    drawn: Drawn | None = None,
 ) -> Path:
     """Write a report that needs no other file and no network.
 
@@ -46,11 +49,14 @@ def write_page(
         The folder that takes each figure as PNG and SVG: by default ``<path's stem>_figures``.
     pages
         The pages that belong with this one, and itself, in their order.
+    drawn
+        Keeps the common figures of those pages, so that each is drawn once.
     """
     target = Path(path)
     folder = target.with_name(f"{target.stem}_figures") if figures is None else Path(figures)
     blocks = list(walk(sections))
-    pictures = _save_figures([b for b in blocks if isinstance(b, Chart | Panels)], folder)
+    drawings = [block for block in blocks if isinstance(block, Chart | Panels)]
+    pictures = _save_figures(drawings, folder, {} if drawn is None else drawn)
     widgets = dict.fromkeys(block.name for block in blocks if isinstance(block, Widget))
     style, script = (_assets(["page", *widgets], suffix) for suffix in (".css", ".js"))
     # Only our own style and script may run, and nothing may be fetched.
@@ -84,7 +90,9 @@ class _Picture(NamedTuple):
     svg_base64: str
 
 
-def _save_figures(pictures: Sequence[Chart | Panels], folder: Path) -> dict[int, _Picture]:
+def _save_figures(
+    pictures: Sequence[Chart | Panels], folder: Path, drawn: Drawn
+) -> dict[int, _Picture]:
     """Save each figure, and return it by the identity of its block."""
     saved: dict[int, _Picture] = {}
     for picture in pictures:
@@ -92,7 +100,9 @@ def _save_figures(pictures: Sequence[Chart | Panels], folder: Path) -> dict[int,
         stems = itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(2)))
         taken = {other.stem for other in saved.values()}
         stem = next(stem for stem in stems if stem not in taken)
-        files = render(picture)
+        files = drawn.get(stem) or render(picture)
+        if isinstance(picture, Panels) and picture.common:
+            drawn[stem] = files
         for suffix, content in files.items():
             with atomic_path(folder / f"{stem}.{suffix}") as scratch:
                 scratch.write_bytes(content)

@@ -136,3 +136,16 @@ def test_a_combined_model_that_gaps_leave_without_events_is_named(copy):
     gaps.to_csv(copy.root / "outcomes.csv", index=False)
     with pytest.raises(dv.DosevoxError, match=r"\[model\] cannot be made for 'toxicity'.*missing"):
         copy.set(model={"columns": ["age"], "selection": "none"}).run()
+
+
+def test_each_patients_slices_are_private_and_the_worst_come_first(finished, tmp_path):
+    result = dv.load_results(finished.results)
+    patients = result.private["registrations"]["patients"]
+    assert sorted(patient["id"] for patient in patients) == list(finished.cohort.ids)
+    worst = result.tables["worst_outlines"]["patient_id"].unique()
+    assert [patient["id"] for patient in patients[:4]] == list(worst)
+    image = patients[0]["ct"][0][-200:]
+    assert image in (finished.results / "report.html").read_text()
+    copy = dv.export_shareable(finished.results, tmp_path / "copy")
+    assert not (copy / "private").exists()
+    assert "patients-content" not in (copy / "report.html").read_text()

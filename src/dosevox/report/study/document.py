@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dosevox.io.summary import Summary
 from dosevox.report.blocks import Answers, Block, Bullets, Details, Note, Section
-from dosevox.report.page import write_page
+from dosevox.report.page import Drawn, write_page
 from dosevox.report.study.pictures.slices import Scene
 from dosevox.report.study.pictures.viewer import viewer_blocks
 from dosevox.report.study.sections.interactions import interaction_blocks
@@ -60,18 +60,20 @@ def write_report(result: StudyResult, folder: str | PathLike[str]) -> Path:
     own, target = result.folder, Path(folder)
     if own and study_folder(own) != own and target.resolve() == own.resolve():
         return write_outcome_page(result, target, study_summaries(load_results(study_folder(own))))
-    study = study_summaries(result)
+    study, drawn = study_summaries(result), Drawn()
     for summary in study[1:] if own else ():  # One at a time, so that only its maps are in memory.
         further = outcome_folder(Path(), summary["outcome"]["name"])
-        write_outcome_page(load_results(own / further), target / further, study)
-    return write_outcome_page(result, target, study)
+        write_outcome_page(load_results(own / further), target / further, study, drawn)
+    return write_outcome_page(result, target, study, drawn)
 
 
 def study_summaries(first: StudyResult) -> list[Summary]:
     return [first.summary, *(further.summary for further in first.outcomes.values())]
 
 
-def write_outcome_page(result: StudyResult, folder: Path, study: Sequence[Summary]) -> Path:
+def write_outcome_page(
+    result: StudyResult, folder: Path, study: Sequence[Summary], drawn: Drawn | None = None
+) -> Path:
     """One outcome's page. ``study`` holds the summaries of all that have a page, in order."""
     summary, scene = result.summary, Scene.of(result)
     quantity, pages = summary["analysis"]["dose_quantity"], outcome_links(summary, study)
@@ -90,6 +92,7 @@ def write_outcome_page(result: StudyResult, folder: Path, study: Sequence[Summar
         ],
         figures=folder / "figures",
         pages=pages,
+        drawn=drawn,
     )
 
 

@@ -4,6 +4,7 @@ It is built up from what is known to be safe. Whatever is not listed here stays 
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from itertools import permutations
 from os import PathLike
 from pathlib import Path
@@ -14,11 +15,11 @@ import pandas as pd
 from dosevox.core.errors import DosevoxError
 from dosevox.inference.methods import METHODS
 from dosevox.io.outputs import FolderOutput, json_object
-from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE, TWINS, WHOLE_REGION
+from dosevox.io.summary import SOURCES, SOURCES_CREDIBLE, TWINS, WHOLE_REGION, Summary
 from dosevox.ntcp.external.site_file import MIN_CELL
 from dosevox.ntcp.survival.groups import coarsened
 from dosevox.report.page import page_files
-from dosevox.report.study.document import write_report
+from dosevox.report.study.document import study_summaries, write_outcome_page
 from dosevox.report.study.words.terms import named_structures, structure_title
 from dosevox.results.maps import FIRST_REGIONS, MAPS, of_first, plain_name
 from dosevox.results.study_result import (
@@ -124,17 +125,22 @@ def export_shareable(
         pairs = {
             name: (outcome_folder(source, name), outcome_folder(copy, name)) for name in others
         }
-        # Drawing takes most of the time, and threads cannot share it.
         pairs = {"": (source, copy), **pairs}
-        for_each_patient(_share, pairs, "Copying outcomes", n_jobs=n_jobs, thread_safe=False)
+        for_each_patient(_share, pairs, "Copying outcomes", n_jobs=n_jobs)
+        # Drawing takes most of the time, and threads cannot share it.
+        draw = partial(_draw, study_summaries(load_results(copy)))
+        copies = {name: folder for name, (_, folder) in pairs.items()}
+        for_each_patient(draw, copies, "Drawing reports", n_jobs=n_jobs, thread_safe=False)
     return target
 
 
 def _share(folders: tuple[Path, Path]) -> None:
     source, copy = folders
-    shared = shareable_result(load_results(source))
-    shared.write_files(copy)
-    write_report(shared, copy)
+    shareable_result(load_results(source)).write_files(copy)
+
+
+def _draw(study: list[Summary], copy: Path) -> None:
+    write_outcome_page(load_results(copy), copy, study)
 
 
 def _earlier_copy(folder: Path) -> Iterator[str]:
@@ -225,13 +231,23 @@ def _summary(summary: Any, structures: set[str]) -> Any:
         | {"notes": {}},
         "registration": registration,
         "analysis": _only(analysis, _ANALYSIS)
-        | {"tested_share": _only(analysis["tested_share"], structures)},
+        | {"tested_share": _only(analysis["tested_share"], structures)}
+        | {
+            "structure_doses_gy": _rounded(
+                _only(analysis.get("structure_doses_gy", {}), structures)
+            )
+        },
         "regions": {
             name: _only(region, _REGION) | {"structures": _only(region["structures"], structures)}
             for name, region in summary["regions"].items()
         },
         "notes": [_NOTES_WITHHELD] if summary["notes"] else [],
     }
+
+
+def _rounded(medians: Mapping[str, float]) -> dict[str, int]:
+    """A median may be one patient's own value."""
+    return {name: round(gy) for name, gy in medians.items()}
 
 
 def _wholes(structures: set[str]) -> set[str]:

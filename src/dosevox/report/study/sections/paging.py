@@ -14,7 +14,7 @@ from dosevox.report.wording import fixed, millimetres
 from dosevox.results import views
 
 BUDGET_BYTES = 40_000_000
-_SCORES = {"dice_after": "Dice", "mhd_surface_mm_after": "Surface distance (mm)"}
+_SCORES = {"dice_after": "Dice", "mhd_surface_mm_after": "MHD (mm)"}
 
 
 def paging_blocks(scene: Scene) -> list[Block]:

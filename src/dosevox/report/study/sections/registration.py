@@ -119,6 +119,7 @@ def _score_figure(result: StudyResult) -> Panels:
         "Hausdorff distance.",
         draw,
         (9.6, 1.0 + 0.45 * len(structures)),
+        common=True,
     )
 
 
@@ -208,7 +209,8 @@ def _worst_figure(scene: Scene) -> Panels:
                 linewidths=0.9,
             )
             ax.add_collection(drawn, autolim=False)
-        excluded = result.summary["patients"]["excluded"]
+        scores = result.tables["registration"]
+        excluded = set(scores["patient_id"][scores["status"] == "failed"])
         figure.legend(
             [Line2D([], [], color=colour) for colour in colours.values()],
             [short(patient) + " (excluded)" * (patient in excluded) for patient in colours],
@@ -220,7 +222,7 @@ def _worst_figure(scene: Scene) -> Panels:
     caption = (
         "The worst-matched patients' contours after registration, and the template's in white."
     )
-    return Panels("worst_registrations", caption, draw, layout.size_in)
+    return Panels("worst_registrations", caption, draw, layout.size_in, common=True)
 
 
 def _patient_scores(result: StudyResult) -> Details:
