@@ -23,13 +23,13 @@ TABLE = pd.DataFrame(
     ("column", "options", "upper"),
     [
         ("event", {}, TABLE.event == 1),
-        ("event", {"time_column": "months"}, TABLE.event == 1),
+        ("event", {"time": TABLE.months}, TABLE.event == 1),
         ("months", {"continuous": True}, TABLE.months > 6),
         ("grade", {"ordinal": True}, TABLE.grade > 0),
     ],
 )
 def test_every_kind_of_outcome_has_its_table(column, options, upper):
-    outcome = read_outcome(TABLE, column, **options)
+    outcome = read_outcome(TABLE[column], **options)
     patients = OutcomeRows("y", outcome, TABLE, {}, ("log(age)",), model_columns=("sex",))
     table = baseline(patients, np.arange(12.0)).set_index(["variable", "level"])
     assert table.loc[("Patients", ""), ["all", "upper"]].tolist() == [12, upper.sum()]

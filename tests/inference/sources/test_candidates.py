@@ -113,3 +113,19 @@ def test_the_bayes_factor_is_the_likelihoods_integral():
         slopes.append((joint * effect).sum() / joint.sum() / x.std())
     np.testing.assert_allclose(found.log_factor, factors, atol=0.5)
     np.testing.assert_allclose(found.slope, slopes, rtol=0.1)
+
+
+def test_a_source_across_the_seam_has_its_centre_there():
+    rng, columns = np.random.default_rng(0), [14, 15, 0, 1, 2]
+    doses = rng.normal(30, 5, (80, 9, 16, 1))
+    outcome = doses[:, 3:6, columns].mean(axis=(1, 2, 3))
+    grid = dv.Grid.aligned((9, 16, 1), (4, 4, 4), (0, 0, 0))
+    found = dv.locate_sources(
+        doses.reshape(80, -1),
+        outcome,
+        mask=np.ones(grid.shape, bool),
+        grid=grid,
+        periodic=(False, True, False),
+        n_jobs=1,
+    )
+    assert found.sources[0].centre_mm[1] in (60, 0, 4)

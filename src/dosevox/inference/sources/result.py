@@ -137,8 +137,13 @@ def _middle_mm(candidates: Candidates, region: Array, chances: Array) -> Array:
     mask = _expand(candidates, region)
     labels = candidates.neighbourhood.label(mask)[0]
     part = labels == np.bincount(labels[mask], chances[region] + 1e-30).argmax()
-    points = candidates.grid.to_world(np.argwhere(part.reshape(candidates.grid.shape)))
-    return points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]
+    grid = candidates.grid
+    voxels = np.argwhere(part.reshape(grid.shape))
+    offsets = voxels - voxels.mean(axis=0)
+    for axis in np.flatnonzero(candidates.neighbourhood.periodic):  # The part may span the seam.
+        turns = np.exp(2j * np.pi * voxels[:, axis] / grid.shape[axis])
+        offsets[:, axis] = np.angle(turns * turns.sum().conj()) * grid.shape[axis] / (2 * np.pi)
+    return grid.to_world(voxels[np.square(offsets @ grid.affine[:3, :3].T).sum(axis=1).argmin()])
 
 
 def _touches_edge(candidates: Candidates, voxels: Array) -> bool:

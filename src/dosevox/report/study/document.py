@@ -33,7 +33,7 @@ from dosevox.results.study_result import (
     study_folder,
 )
 
-_OPEN_REMARKS = 3
+_OPEN_REMARKS = 1
 
 
 def write_report(result: StudyResult, folder: str | PathLike[str]) -> Path:

@@ -111,7 +111,9 @@ def map_layer(result: StudyResult, name: str) -> Layer:
             reach = _reach(logarithms, 95)
             return layer(logarithms, (-reach, reach), "RdBu_r", "ratio")
         case "share":
-            return layer(100 * values, (0, 100), "viridis", threshold=1)
+            # A source's faint chances would paint whole innocent organs.
+            least = 5 if name == "source_probability" else 1
+            return layer(100 * values, (0, 100), "viridis", threshold=least)
         case "correlation":
             return layer(values, (-1, 1), "RdBu_r")
         case "signed" | "effect":

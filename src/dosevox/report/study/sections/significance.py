@@ -148,7 +148,7 @@ def _test_table(summary: Summary) -> Table:
     ]
     return Table(
         pd.DataFrame(rows),
-        "The global p asks whether dose anywhere is tied to the outcome. Volumes are those in "
+        "The global p asks whether dose anywhere is tied to the outcome. Sizes are those in "
         f"which more or less dose goes significantly with {terms.harm(summary)}.",
         {"Global p": p_value, "Across outcomes": p_value},
     )

@@ -19,7 +19,7 @@ def structure_table(job: Job, finding: SourceFinding, modelling: Modelling) -> p
     judged = {name: _judged(name, finding, modelling) for name in competing.masks}
     rows: list[dict[str, Any]] = []
     for name, parts in competing.parts.items():
-        inside = sum(np.count_nonzero(cohort.structures[part] & tested) for part in parts)
+        inside = sum(cohort.matrix.voxels_in(cohort.structures[part] & tested) for part in parts)
         whole = sum(cohort.structure_voxels[part] for part in parts)
         stand_in = competing.stand_ins.get(name, name)
         rows.append(
