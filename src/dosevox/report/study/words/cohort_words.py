@@ -17,7 +17,10 @@ def left_out(summary: Summary) -> Iterator[str]:
         yield "Nobody was excluded."
     else:
         verb = "was" if excluded == 1 else "were"
-        named = [f"{id} ({why.rstrip('.')})" for id, why in patients["excluded"].items()]
+        # Those whom the run itself left out are news, and so come first.
+        chosen = summary["settings"].get("cohort", {}).get("exclude", {})
+        reasons = sorted(patients["excluded"].items(), key=lambda each: each[0] in chosen)
+        named = [f"{id} ({why.rstrip('.')})" for id, why in reasons]
         lead = f"{excluded:,} of the {patients['listed']:,} listed {verb} excluded"
         yield from [f"{lead}."] if summary.get("shareable") else [f"{lead}:", f"{_few(named)}."]
     yield f"The analysis holds {terms.analysed(summary)}."
