@@ -29,6 +29,7 @@ nav:
       - how-to/python.md
   - Explanation:
       - explanation/finding.md
+      - explanation/study.md
       - explanation/registration.md
       - explanation/permutation-test.md
       - explanation/sources.md
