@@ -46,6 +46,7 @@ def commands(command=None, path="dosevox"):
     yield "| Argument | Meaning |\n|---|---|"
     context = typer.Context(command)
     for spelling, meaning in filter(None, (p.get_help_record(context) for p in command.params)):
+        spelling = re.sub(r" <(list\[\w+\]|str|path)>", " …" * spelling.startswith("-"), spelling)
         yield _row(f"`{spelling}`", meaning.replace("[", "\\["))
     yield ""
 
@@ -62,7 +63,8 @@ def study_file(kind=dv.Study, path=()):
     yield ""
     listed = {}
     for name, (section, is_named) in below.items():
-        place = (*path, name, *(["<name>"] if is_named else []))
+        slot = "<id>" if name == "patients" else "<name>"
+        place = (*path, name, slot) if is_named else (*path, name)
         if section in listed:
             yield f"## `[{'.'.join(place)}]`\n\nThe keys of `[{listed[section]}]`.\n"
         else:

@@ -27,8 +27,8 @@ def register(app: typer.Typer) -> None:
 
 @with_options("inference", InferenceOptions, only=["methods", "connectivity"])
 def benchmark(
-    patients: int = 100,
-    voxels: int = 500_000,
+    patients: Annotated[int, typer.Option(help="The size of the synthetic cohort.")] = 100,
+    voxels: Annotated[int, typer.Option(help="The voxels to test.")] = 500_000,
     events: Annotated[int | None, typer.Option(help="[default: a fifth of the patients]")] = None,
     permutations: Annotated[
         int | None,

@@ -67,7 +67,7 @@ class CohortSettings(Section):
     real_values: dict[str, Numbers] = Field(default_factory=dict)
     """By column, true values that look like codes for unknown, or like another unit."""
     centre_column: str | None = None
-    """Adds validation within and across centres."""
+    """Patients are compared within centres, and models are validated within and across them."""
     side_column: str | None = None
     """Patients whose side is not ``mirror_to`` are mirrored."""
     side_from: str | None = None
@@ -103,7 +103,7 @@ class CohortSettings(Section):
 
 
 class OutcomeSettings(_CodingKeys):
-    """``[outcome]`` and ``[outcomes.<name>]``: the keywords of ``read_outcome``."""
+    """``[outcome]`` and ``[outcomes.<name>]``: an outcome, and how its values are coded."""
 
     column: str
     """The outcome's column."""
