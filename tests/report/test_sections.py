@@ -1,5 +1,7 @@
 import pytest
 
+from dosevox import load_results
+from dosevox.report.study.document import study_summaries
 from dosevox.report.study.pictures.slices import Scene
 from dosevox.report.study.sections.patients import exclusion_counts
 from dosevox.report.study.sections.regions import skin_remarks
@@ -46,3 +48,10 @@ def test_only_the_settings_of_this_outcome_are_listed():
     summary["settings"]["outcomes"] = {name: {"column": name} for name in "bc"}
     keys = settings_blocks(summary)[0].frame["Setting"]
     assert [key for key in keys if not key.startswith("analysis.")] == ["outcomes.b.column"]
+
+
+def test_an_outcome_that_was_saved_alone_links_to_no_other(tmp_path):
+    result = made_result()
+    result.summary["other_outcomes"] = ["late"]
+    result.save(tmp_path)
+    assert len(study_summaries(load_results(tmp_path))) == 1

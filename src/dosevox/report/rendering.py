@@ -103,7 +103,7 @@ class _Both(RendererSVG):
             self._write_photo(upright, box)
         else:
             super().draw_image(gc, x, y, im, transform)
-        left, bottom, right, top = np.rint(box.extents * self._zoom).astype(int)
+        left, bottom, right, top = np.rint(np.multiply(box.extents, self._zoom)).astype(int)
         sized = upright.resize((max(right - left, 1), max(top - bottom, 1)), resampling)
         rising = sized.transpose(Image.Transpose.FLIP_TOP_BOTTOM).convert("RGBA")
         self.agg.draw_image(self._zoomed(gc), left, bottom, np.array(rising))
@@ -119,9 +119,10 @@ class _Both(RendererSVG):
     def _in_pixels(self, transform: Any) -> Affine2D:
         return Affine2D(transform.get_matrix() * [[self._zoom], [self._zoom], [1]])
 
-    def _zoomed(self, gc: GraphicsContextBase) -> GraphicsContextBase:
+    def _zoomed(self, gc: Any) -> GraphicsContextBase:
         """Widths and dashes count points in any renderer, so only the clipping changes."""
-        box, (path, transform) = gc.get_clip_rectangle(), gc.get_clip_path()
+        box = gc.get_clip_rectangle()
+        path, transform = gc.get_clip_path()
         if box is None and path is None:
             return gc
         zoomed = GraphicsContextBase()

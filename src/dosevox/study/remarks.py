@@ -6,6 +6,7 @@ import numpy as np
 
 from dosevox.inference.prepared import LEAST_TESTED_SHARE
 from dosevox.io.summary import WHOLE_REGION
+from dosevox.report.study.words.terms import region_phrase, title
 from dosevox.study.analysis.coverage import erased_organs
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.job import Job
@@ -22,10 +23,14 @@ def patient_notes(
     for name, dose in analysis.doses.items():
         for id, share in zip(ids, dose.known_share, strict=True):
             if share < LEAST_TESTED_SHARE:
-                notes.setdefault(id, []).append(f"Dose is known in {share:.0%} of region {name}.")
+                notes.setdefault(id, []).append(
+                    f"Dose is known in {share:.0%} of the {region_phrase(name)}."
+                )
     for name, model in models.items():
         for id in model.left_out:
-            notes.setdefault(id, []).append(f"Left out of model {name}: a predictor is unknown.")
+            notes.setdefault(id, []).append(
+                f"Left out of the model “{title(name)}”: a predictor is unknown."
+            )
     for factor, interaction in analysis.interactions.items():
         for id in interaction.left_out:
             notes.setdefault(id, []).append(f"Left out of the interaction: {factor} is unknown.")

@@ -71,7 +71,7 @@ def baseline_rows(cohort: CohortTable, predictors: Sequence[Predictor]) -> list[
 
 
 def variable_rows(
-    label: str, values: Array, event: Array, *, levels: Sequence[str] = ()
+    label: str, values: Array, event: Array, *, levels: Sequence[str] = (), tested: bool = True
 ) -> list[dict[str, Any]]:
     """One variable's rows. Values are numbers or places among ``levels``, and NaN if missing."""
     known = ~np.isnan(values)
@@ -81,10 +81,10 @@ def variable_rows(
             [np.bincount(values[g].astype(int), minlength=len(levels)) for g in (~event, event)]
         )
         cells = [_shares(group) for group in (counts.sum(axis=0), *counts)]
-        test, p = _compare_counts(counts[:, counts.any(axis=0)])
+        test, p = _compare_counts(counts[:, counts.any(axis=0)]) if tested else ("", np.nan)
     else:
         cells = [[_spread(group)] for group in (values, values[~event], values[event])]
-        test, p = _compare_numbers(values[~event], values[event])
+        test, p = _compare_numbers(values[~event], values[event]) if tested else ("", np.nan)
     first = {"missing": int((~known).sum()), "test": test, "p": p}
     return [
         {"variable": label, "level": name, **dict(zip(GROUPS, texts, strict=True))}

@@ -68,7 +68,11 @@ def write_report(result: StudyResult, folder: str | PathLike[str]) -> Path:
 
 
 def study_summaries(first: StudyResult) -> list[Summary]:
-    return [first.summary, *(further.summary for further in first.outcomes.values())]
+    """Of all outcomes that are at hand. ``save`` writes one outcome without the others."""
+    if first.folder is None:
+        return [first.summary]
+    folders = [outcome_folder(first.folder, name) for name in first.summary["other_outcomes"]]
+    return [first.summary, *(load_results(each).summary for each in folders if each.is_dir())]
 
 
 def write_outcome_page(

@@ -1,5 +1,7 @@
 """The analysed patients, described as in the first table of a paper."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -12,6 +14,8 @@ from dosevox.ntcp.tables.table_one import variable_rows
 from dosevox.study.analysis.folds import dose_column
 from dosevox.study.cohort.outcomes import OutcomeRows
 
+_MOST_LEVELS = 50  # More are strata such as matched pairs, which describe nobody.
+
 
 def baseline(patients: OutcomeRows, whole_region_gy: Array) -> pd.DataFrame:
     """The columns that the study uses, and the dose, in all patients and in two groups by outcome.
@@ -21,16 +25,16 @@ def baseline(patients: OutcomeRows, whole_region_gy: Array) -> pd.DataFrame:
     table, values, traits = patients.table, patients.values, patients.outcome.traits
     split = np.median(values) if patients.kind == "continuous" else values.min()
     upper = values > split if split < values.max() else values == split
-    rows = variable_rows("Patients", np.zeros(len(values)), upper, levels=[""])
+    describe = partial(variable_rows, event=upper, tested=False)
+    rows = describe("Patients", np.zeros(len(values)), levels=[""])
     rows[0] |= {"all": len(values), "no_event": int((~upper).sum()), "event": int(upper.sum())}
     if patients.kind == "ordinal":
         grades, places = np.unique(values, return_inverse=True)
-        rows += variable_rows(patients.column, places, upper, levels=[f"{g:g}" for g in grades])
+        rows += describe(patients.column, places, levels=[f"{g:g}" for g in grades])
     elif not traits.has_events:
-        rows += variable_rows(patients.column, values, upper)
+        rows += describe(patients.column, values)
     if patients.time is not None:
-        rows += variable_rows("Time to the event or to censoring", patients.time, upper)
-    rows = [row | {"test": "", "p": np.nan} for row in rows]  # These define the groups.
+        rows += describe("Time to the event or to censoring", patients.time)
 
     groups = [name for name in (patients.centre_column, patients.strata_column) if name]
     entries = (*patients.covariate_columns, *patients.model_columns, *patients.interaction_columns)
@@ -38,8 +42,9 @@ def baseline(patients: OutcomeRows, whole_region_gy: Array) -> pd.DataFrame:
     for name in dict.fromkeys(name for name in (*needed, *groups) if name in table):
         categorical = name in (*patients.categorical, *groups)
         numbers, levels = _coded(name, table[name], categorical=categorical)
-        rows += variable_rows(name, numbers, upper, levels=levels)
-    rows += variable_rows(dose_column(WHOLE_REGION), whole_region_gy, upper)
+        if len(levels) <= _MOST_LEVELS:
+            rows += describe(name, numbers, levels=levels, tested=traits.two_groups)
+    rows += describe(dose_column(WHOLE_REGION), whole_region_gy, tested=traits.two_groups)
     frame = pd.DataFrame(rows).rename(columns={"no_event": "lower", "event": "upper"})
     # With censoring, or an outcome that we cut in two, a test of the two groups would mislead.
     return frame if traits.two_groups else frame.drop(columns=["test", "p"])

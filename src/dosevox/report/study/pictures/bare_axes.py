@@ -5,11 +5,11 @@ from matplotlib.axis import XAxis, YAxis
 
 
 class _BareX(XAxis):
-    majorTicks = minorTicks = []  # type: ignore[assignment]  # noqa: RUF012
+    majorTicks = minorTicks = []  # noqa: RUF012
 
 
 class _BareY(YAxis):
-    majorTicks = minorTicks = []  # type: ignore[assignment]  # noqa: RUF012
+    majorTicks = minorTicks = []  # noqa: RUF012
 
 
 class BareAxes(Axes):

@@ -166,8 +166,11 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     yield f"Tests were {sides}, at a level of {terms.alpha(summary):g}."
     yield "Uncorrected voxel-wise tests are given for comparison."
     if len(outcomes := analysis.get("outcomes", ())) > 1:
+        settings_of = {outcomes[0]: summary["settings"]["outcome"]}
+        settings_of |= summary["settings"].get("outcomes", {})
+        titles = [settings_of.get(name, {}).get("label") or name for name in outcomes]
         yield (
-            f"The study tested {len(outcomes)} outcomes ({join_words(outcomes)}). Each global p "
+            f"The study tested {len(outcomes)} outcomes ({'; '.join(titles)}). Each global p "
             f"was also corrected across them, by the step-down method {cite('step_down')} on joint "
             "permutations."
         )
