@@ -25,6 +25,7 @@ from dosevox.ntcp.resampling.folds import repeated_folds
 from dosevox.study.prediction.limits import limits_of, source_draws
 
 NEW_PATIENTS, SPARED, FALL_OFF_MM = 3, 0.4, 20
+ROUNDING = 1e-6  # A plan that leaves the source alone changes the truth by exactly 0.
 
 
 def plans(data, dose, source, rng):
@@ -93,12 +94,14 @@ def main():
     parser.add_argument("doses")
     parser.add_argument("--cohorts", type=int, default=200)
     parser.add_argument("--causes", nargs="+", default=["parotid", "ellipsoid"])
+    parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     bench = Bench(cases.head_neck(given.doses))
+    seeds = range(given.seed, given.seed + given.cohorts)
     for cause in given.causes:
-        runs = [cohort(bench, np.random.default_rng(seed), cause) for seed in range(given.cohorts)]
+        runs = [cohort(bench, np.random.default_rng(seed), cause) for seed in seeds]
         found = pd.DataFrame(chain(*runs), columns=["plan", "truth", "lower", "upper"])
-        found["held"] = found.truth.between(found.lower, found.upper)
+        found["held"] = found.truth.between(found.lower - ROUNDING, found.upper + ROUNDING)
         table = [
             {
                 "Cause": cause,

@@ -70,6 +70,13 @@ def test_a_plan_unlike_the_cohorts_is_flagged(finished, model, first, replan):
     assert "plan 2: " in row.remark and "unlike the cohort's" in row.remark
 
 
+def test_a_plan_that_only_spares_an_organ_passes_the_review(model, first, replan):
+    lung = dv.read_structures(first / "structures")["lung_left"]
+    spared = replan("spared", lambda dose: np.where(lung.mask(dose.grid) & (dose.array < 45), 0.3, 1))
+    change = dv.compare_plans(model, first, versus=spared).doses.change_gy
+    assert change["lung_left"] < -1 and abs(change["lung_right"]) < 0.1
+
+
 def test_a_refused_plan_leaves_no_difference(model, first, replan):
     with pytest.raises(dv.DosevoxError, match=r"plan 2: .*one fraction"):
         dv.compare_plans(model, first, versus=replan("fraction", lambda dose: 1 / 30))
@@ -99,6 +106,6 @@ def test_the_posteriors_effects_set_the_limits_of_a_difference(kind):
         expected = np.diff(model.shifted(plans, 0, **at))
         lower, upper = limits_of(expected, np.diff(draws))[:, 0]
         assert upper == pytest.approx(0, abs=1e-9)
-        assert lower == pytest.approx(expected[0], rel=0.25)
+        assert 2 * expected[0] < lower < expected[0]
         own = limits_of(model.shifted(plans, 0, **at), draws)
         assert (own[0] < own[1]).all()

@@ -8,11 +8,16 @@ import pandas as pd
 
 from dosevox.core.arrays import Array
 from dosevox.core.values import label
+from dosevox.io.summary import SOURCES
 from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.uncertainty import DRAWS
 
 _TAILS = (0.025, 0.975)
+_SOURCES_TERM = f"{SOURCES}_mean_dose"
+# The posterior is of tissue in the common anatomy. A patient's own source is not exactly there, so
+# its dose is off by a share of the cohort's SD, and a plan's change in it by a share of itself.
+_DOSE_ERROR, _CHANGE_ERROR = 0.25, 0.25
 
 
 def limited_columns(model: RegressionModel, horizon: float | None) -> dict[str, dict[str, Any]]:
@@ -33,6 +38,7 @@ def source_draws(
     """
     assert model.uncertainty is not None
     effects, level = np.resize(effects, (DRAWS, len(rows))), model.level(model.uncertainty, **at)
+    effects = _in_one_patient(model, effects)
     values = model.term_values(rows, extrapolate=True).to_numpy(float)
     if len(model.slope_names) == 1:
         # The posterior's effects stand in for the model's only term. The level is the model's.
@@ -44,6 +50,14 @@ def source_draws(
         shift = effects - np.nanmean(effects, axis=0)
     shift += model.uncertainty.deviations(values, level)
     return model.shifted(rows, shift, extrapolate=True, **at)
+
+
+def _in_one_patient(model: RegressionModel, effects: Array) -> Array:
+    normal = np.random.default_rng(1).normal(size=(2, DRAWS // 2, 1))
+    offset, factor = np.concatenate([normal, -normal], axis=1)
+    term = model.terms.get(_SOURCES_TERM) or model.terms[model.slope_names[0]]
+    effect_per_sd = term.estimate * (term.sd or 0)
+    return effects * np.exp(_CHANGE_ERROR * factor) + _DOSE_ERROR * effect_per_sd * offset
 
 
 def limits_of(estimates: Array, draws: Array) -> Array:
