@@ -64,7 +64,7 @@ def main():
             except dv.DosevoxError as error:
                 print(error)
     table = pd.DataFrame.from_dict(rows, orient="index").astype(float)
-    print(table.round(3), table.agg(["count", "median", "mean"]).round(3), sep="\n")
+    print(pd.concat([table, table.agg(["count", "median", "mean"])]).round(3).to_string())
     gland, others = table[["spare gland", "spare all else"]].dropna().mean()
     print(f"Sparing the gland lowers the prediction {gland / others:.1f} times as much.")
 

@@ -48,7 +48,9 @@ def test_two_plans_on_one_ct_are_registered_once(model, first, replan, monkeypat
     assert found.doses.change_gy["sources_estimate"] < -1
     for _ in range(2):
         page = found.write_report(tmp_path / "plans.html").read_text()
-    assert "&lt;lower&gt;" in page and "prediction is lower" in page and "heart" in page
+    assert (
+        "&lt;lower&gt;" in page and "doubt about where the source lies" in page and "heart" in page
+    )
     with pytest.raises(dv.DosevoxError, match="already exists"):
         found.write_report(first / "ct.nii.gz")
 
@@ -72,7 +74,9 @@ def test_a_plan_unlike_the_cohorts_is_flagged(finished, model, first, replan):
 
 def test_a_plan_that_only_spares_an_organ_passes_the_review(model, first, replan):
     lung = dv.read_structures(first / "structures")["lung_left"]
-    spared = replan("spared", lambda dose: np.where(lung.mask(dose.grid) & (dose.array < 45), 0.3, 1))
+    spared = replan(
+        "spared", lambda dose: np.where(lung.mask(dose.grid) & (dose.array < 45), 0.3, 1)
+    )
     change = dv.compare_plans(model, first, versus=spared).doses.change_gy
     assert change["lung_left"] < -1 and abs(change["lung_right"]) < 0.1
 

@@ -97,7 +97,7 @@ def predict(
         shared.list_patients(remarked, "Patients with remarks", out)
     else:
         predictions, doses = dose_changes(result)
-        typer.echo(predictions.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
+        typer.echo(predictions.to_string(index=False, float_format="{:z.4f}".format, na_rep="-"))
         if len(doses):
             typer.echo(
                 f"\n{doses.to_string(index=False, float_format='{:z.1f}'.format, na_rep='-')}"

@@ -13,7 +13,7 @@ import pandas as pd
 from dosevox.core.arrays import Array
 from dosevox.geometry.volume import Volume
 from dosevox.ntcp.models.model import RegressionModel
-from dosevox.report.blocks import Block, Facts, Note, Panels, Section, Table, Text
+from dosevox.report.blocks import Block, Note, Panels, Section, Table, Text
 from dosevox.report.planning.regions import PatientRegions
 from dosevox.report.planning.slices import add_legend
 from dosevox.report.wording import fixed, interval
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 TITLE = "Two plans for "
 _PLANES = ("axial", "coronal")
-_SIZE_IN, _OPACITY, _FAINTEST = (9.6, 6.3), 0.55, 0.1
+_SIZE_IN, _OPACITY, _FAINTEST = (9.6, 5.4), 0.55, 0.1
+_MOST_ROWS = 4  # More go into two halves, side by side, to stay on one sheet.
 
 
 class ShownPlan(NamedTuple):
@@ -47,8 +48,9 @@ class PlanPage:
 
     def with_limits(self, column: str) -> str:
         scale = 100 if self.is_risk(column) else 1
-        values = (scale * self.row.get(column + end, np.nan) for end in ("", "_lower", "_upper"))
-        return interval(*values, decimals=1 if scale > 1 else 2)
+        ends = ("", "_lower", "_upper")
+        value, lower, upper = (scale * self.row.get(column + end, np.nan) for end in ends)
+        return interval(value, lower, upper, decimals=1 if scale > 1 else 2)
 
     def is_risk(self, column: str) -> bool:
         return "ntcp" in column or self.columns[-1] in ("ntcp", "risk")
@@ -70,6 +72,9 @@ def write_plan_report(page: PlanPage, path: Path) -> Path:
     model = page.model
     titles = ["Structure", "Plan 1, Gy", "Plan 2, Gy", "Change, Gy"]
     doses = page.doses.reset_index().set_axis(titles, axis=1)
+    if len(doses) > _MOST_ROWS:
+        half = (len(doses) + 1) // 2
+        doses = pd.concat([doses[:half], doses[half:].reset_index(drop=True)], axis=1)
     unit = model.voxel["dose_quantity"] if model.voxel else ""
     blocks = [
         *_predictions(page),
@@ -93,33 +98,29 @@ def write_plan_report(page: PlanPage, path: Path) -> Path:
 
 def _predictions(page: PlanPage) -> list[Block]:
     *steps, main = page.columns
-    unit = ", %" * page.is_risk(main)
-    facts = [
-        (f"{page.quantity}{unit}, plan {n}: {plan.label}", page.with_limits(f"{main}_{n}"))
-        for n, plan in enumerate(page.plans, start=1)
-    ]
-    facts.append((f"Plan 2 minus plan 1{unit}", page.with_limits("difference")))
-    blocks: list[Block] = [Facts(facts)]
-    if page.can_rank:
-        blocks.append(Text(_verdict(page)))
-    if remark := page.row["remark"]:
-        blocks.append(Note(remark[0].upper() + remark[1:], warning=True))
-    grades = [
-        [
-            step.removeprefix("ntcp_grade_").replace("_", " "),
-            *map(page.with_limits, (f"{step}_1", f"{step}_2", f"difference_{step}")),
-        ]
+    first, second = page.plans
+    titles = ["", f"Plan 1: {first.label}", f"Plan 2: {second.label}", "Plan 2 minus plan 1"]
+    lines = [(page.quantity, main, "difference")] + [
+        (step.replace("_", " ").replace("ntcp", "NTCP of"), step, f"difference_{step}")
         for step in steps
     ]
-    titles = ["Grade", "NTCP of plan 1, %", "NTCP of plan 2, %", "Difference"]
-    return blocks + [Table(pd.DataFrame(grades, columns=titles))] * bool(grades)
+    rows = [
+        [name + ", %" * page.is_risk(own), *map(page.with_limits, (f"{own}_1", f"{own}_2", change))]
+        for name, own, change in lines
+    ]
+    blocks: list[Block] = [Text(_verdict(page))] if page.can_rank else []
+    if remark := page.row["remark"]:
+        blocks.append(Note(remark[0].upper() + remark[1:], warning=True))
+    return [*blocks, Table(pd.DataFrame(rows, columns=titles))]
 
 
 def _verdict(page: PlanPage) -> str:
     lower, upper = (page.row.get(f"difference_{end}", np.nan) for end in ("lower", "upper"))
     if np.isnan(lower):
         return "This model gives no limits, so the difference may be chance."
-    if upper < 0 or lower > 0:
+    # A limit that is shown as 0 rules nothing out.
+    decimals = 3 if page.is_risk("difference") else 2
+    if round(upper, decimals) < 0 or round(lower, decimals) > 0:
         found = f"Plan 2's prediction is {'lower' if upper < 0 else 'higher'} than plan 1's."
     else:
         found = "The model does not tell these plans apart."
@@ -128,7 +129,7 @@ def _verdict(page: PlanPage) -> str:
 
 def _draw(page: PlanPage, figure: "Figure") -> None:
     figure.set_layout_engine("none")
-    place = {"left": 0.01, "right": 0.99, "top": 0.955, "bottom": 0.15}
+    place = {"left": 0.15, "right": 0.85, "top": 0.95, "bottom": 0.17}
     axes = figure.subplots(2, 3, gridspec_kw=place | {"wspace": 0.03, "hspace": 0.03})
     scenes = [plan.patient.scene for plan in page.plans]
     cuts = np.array(
@@ -142,7 +143,7 @@ def _draw(page: PlanPage, figure: "Figure") -> None:
         washes = _washes(axes[-1, column], cuts[column], "viridis", (0, most), "Dose, Gy")
         for ax, plane, wash in zip(axes[:, column], _PLANES, washes, strict=True):
             scene.draw(ax, plane, plan.patient.outlines, wash)
-        axes[0, column].set_title(f"Plan {column + 1}: {plan.label}"[:44])
+        axes[0, column].set_title(f"Plan {column + 1}: {plan.label}"[:28])
     outlines = page.plans[0].patient.outlines
     if np.allclose(scenes[0].focus_mm, scenes[1].focus_mm):
         change = np.array([scenes[0].cut(page.plans[1].dose, p, np.nan) for p in _PLANES]) - cuts[0]
@@ -166,7 +167,7 @@ def _washes(
 
     scale = ScalarMappable(Normalize(*limits), colours)
     bar = above.figure.colorbar(
-        scale, above.inset_axes((0.3, -0.07, 0.66, 0.04)), location="bottom"
+        scale, above.inset_axes((0.42, -0.07, 0.54, 0.04)), location="bottom"
     )
     bar.ax.text(-0.03, 0.5, label, transform=bar.ax.transAxes, ha="right", va="center")
     known = np.nan_to_num(doses)
