@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
@@ -117,6 +117,7 @@ def test_bad_assumptions_are_refused(model, assume, message):
     st.sampled_from([40, 100, 700]),
     st.sampled_from(["normal", "skewed", "tied", "shifted"]),
 )
+@example(40, 700, "tied")
 def test_three_sites_give_the_central_results(seed, size, shape):
     rng, site = np.random.default_rng(seed), np.repeat([0, 1, 2], size)
     z = rng.normal(size=site.size)

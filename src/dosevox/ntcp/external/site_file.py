@@ -133,15 +133,23 @@ def _digest(model: RiskModel) -> str:
 
 
 def _groups(log_odds: Array, min_cell: int) -> list[Group]:
-    """Runs of the sorted values. Equal values stay together."""
+    """Runs of the sorted values.
+
+    Many equal values form a group of their own, which is known exactly. A few stragglers borrow
+    only as many of them as they need: joining them all would blur every one of their ties.
+    """
     ordered = np.sort(log_odds)
     size = max(min_cell, math.ceil(ordered.size / _MOST_GROUPS))
     groups, start = [], 0
     while start < ordered.size:
-        end = ordered.searchsorted(ordered[start + size - 1], "right")
-        end = end if ordered.size - end >= size else ordered.size
+        least = start + size
+        end = int(ordered.searchsorted(ordered[least - 1], "right"))
+        if ordered[start] < ordered[least - 1] and end - least >= size:
+            end = least
+        if 0 < ordered.size - end < size:
+            end = ordered.size - size if ordered.size - size >= least else ordered.size
         groups.append(_group(ordered[start:end]))
-        start = int(end)
+        start = end
     return groups
 
 
