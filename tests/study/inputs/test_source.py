@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import dosevox as dv
+from dosevox.ntcp.models.dose_meaning import lateral_column
 from dosevox.study.cohort.cohort import load_cohort
 from dosevox.study.cohort.dvhs import dvh_metrics
 from dosevox.study.cohort.source import patient_source, reading_rules
@@ -20,6 +21,17 @@ def source_of(study, patient="p0"):
 
 def volumes(source, names):
     return {n: s.volume_cc for n, s in source.anatomy(names, ct=False).structures.items()}
+
+
+def test_features_name_the_sides_of_a_mirrored_study_as_its_models_do(boxes):
+    boxes.table["side"] = np.resize(["left", "R"], len(boxes.table))
+    study = boxes.study(cohort={"side_column": "side"})
+    table = dv.extract_features(study, dvh={"Lung_L": ["Dmean"], "Lung_R": ["Dmean"]}, n_jobs=1)
+    assert table.Lung_L_Dmean.tolist() == pytest.approx([37] * len(table))
+    for row, source in enumerate(load_cohort(study).sources.values()):
+        mirrored = dvh_metrics(source, {"Lung_L": ["Dmean"], "Lung_R": ["Dmean"]})
+        for name, dose in mirrored.items():
+            assert table[lateral_column(name, "right")][row] == pytest.approx(dose)
 
 
 def test_aliases_and_spellings(boxes):

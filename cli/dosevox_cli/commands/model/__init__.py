@@ -44,6 +44,8 @@ def list_models(
             else ", ".join(predictor.categories or ())
         )
         typer.echo(f"  {predictor.label}: {values}. {predictor.description}".rstrip())
+        if predictor.dose:
+            typer.echo(f"    {predictor.dose}")
     coefficients = shown.coefficients.dropna(axis=1, how="all")
     typer.echo("\n".join(["", coefficients.to_string(), "", *shown.notes]))
     for measure, figure in (shown.performance or {}).items():

@@ -57,7 +57,7 @@ def validate(
     from dosevox.io.tables.files import read_table
     from dosevox.ntcp.external.validation import risk_model, validate_model
     from dosevox.ntcp.models.files import load_model
-    from dosevox.ntcp.tables.outcomes import event_outcome
+    from dosevox.ntcp.tables.model_outcome import model_outcome
     from dosevox.report.models.performance import with_limits
     from dosevox.study.prediction.predictions import Inputs
 
@@ -69,7 +69,7 @@ def validate(
         _read_scenarios(scenarios) if scenarios else None,
     )
     if patients:  # Refuse a wrong outcome before the long registration.
-        event_outcome(read_table(table), outcome or loaded.outcome, coding)
+        model_outcome(loaded, read_table(table), outcome, coding)
     rows, refused = Inputs(
         table=table,
         patients=patients,

@@ -24,6 +24,7 @@ from dosevox.ntcp.pipeline import Step
 from dosevox.ntcp.resampling.learner import Split
 from dosevox.ntcp.selection.named import steps_for
 from dosevox.ntcp.steps import Impute, PoolRare, Standardise
+from dosevox.ntcp.tables.chosen_columns import refuse_validation
 from dosevox.ntcp.tables.cohort_table import read_cohort, warn_of_exclusions
 from dosevox.ntcp.tables.outcomes import OutcomeCoding, event_outcome, table_outcome
 
@@ -130,6 +131,7 @@ def develop_model(
     )
     if selection == "none" and not impute:
         require_estimable(cohort)
+    refuse_validation(name for name in cohort.chosen if name not in made)
     remake = None if features is None else lambda _, rows: features(cohort.rows[rows])
     found = develop(
         cohort,
@@ -188,7 +190,7 @@ def develop_on_folds(
     pools = selection == "none" and any(predictor.categories for predictor in cohort.predictors)
     steps = (Impute(), PoolRare(), Standardise()) if pools else selection
     return develop(
-        replace(cohort, centres=centres, centre_column=centre_column),
+        replace(cohort, centres=centres, centre_column=centre_column, chosen=()),
         steps_for(steps, outcome),
         FITTERS[outcome.kind](),
         Resampling(0, folds, seed, n_jobs),

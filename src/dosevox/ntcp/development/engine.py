@@ -20,6 +20,7 @@ from dosevox.ntcp.models.transforms import transformed
 from dosevox.ntcp.pipeline import Step, Training
 from dosevox.ntcp.resampling.learner import PipelineLearner
 from dosevox.ntcp.steps import Impute, PoolRare, Standardise
+from dosevox.ntcp.tables.chosen_columns import refuse_validation
 from dosevox.ntcp.tables.cohort_table import CohortTable
 
 Columns: TypeAlias = Mapping[str, ArrayLike]
@@ -43,6 +44,8 @@ def develop(
 
     The coefficients of the ``searched`` predictors are shrunk.
     """
+    if remake is None:
+        refuse_validation(cohort.chosen)
     selects = not all(isinstance(step, Impute | PoolRare | Standardise) for step in steps)
     rising = rising_doses(cohort, allow_protective) if selects else []
     whole = replace(

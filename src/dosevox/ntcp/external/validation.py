@@ -33,7 +33,9 @@ from dosevox.ntcp.models.predictors import Predictor, row_names
 from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.reported import Saved
 from dosevox.ntcp.resampling.bootstrap import Estimate, summarise
-from dosevox.ntcp.tables.outcomes import OutcomeCoding, event_outcome
+from dosevox.ntcp.tables.chosen_columns import chosen_columns, refuse_validation
+from dosevox.ntcp.tables.model_outcome import model_outcome
+from dosevox.ntcp.tables.outcomes import OutcomeCoding
 
 AS_GIVEN = "as given"
 _DRAWS = 100
@@ -182,9 +184,8 @@ def validate_model(
     )
     ResamplingOptions(bootstraps=bootstraps)
     table, outcome = as_table(table), outcome or model.outcome
-    if not outcome:
-        raise DosevoxError("The outcome's column is not known.", fix="Name it as outcome.")
-    read = event_outcome(table, outcome, coding)
+    read = model_outcome(model, table, outcome, coding)
+    refuse_validation(chosen_columns(table, [p.name for p in model.predictors], measured=False))
     y, rng = read.values, np.random.default_rng(abs(seed))
     assumed = {
         name: read_assumptions({**(assume or {}), **stated}, model.predictors)

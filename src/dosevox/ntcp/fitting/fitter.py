@@ -155,6 +155,7 @@ def cohort_fields(cohort: CohortTable) -> dict[str, Any]:
     return {
         "outcome": cohort.outcome.name,
         "endpoint": cohort.endpoint,
+        "coding": cohort.coding,
         "source": f"Fitted with dosevox on {cohort.y.size} patients.",
         "patients": cohort.y.size,
         "events": int(cohort.y.sum()) if cohort.outcome.traits.has_events else None,

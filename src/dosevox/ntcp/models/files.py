@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,6 +89,11 @@ def model_from_content(content: Any, *, file: str | PathLike[str] = "") -> "Regr
             file=file,
             fix=f"This dosevox knows {', '.join(_KINDS)}. Upgrade it, or correct the file.",
         )
+    if content["format_version"] == 1:
+        from dosevox.ntcp.models.migration import from_version_1
+
+        with suppress(KeyError, TypeError):  # The check below says what is damaged.
+            body = from_version_1(body)
     module, name = _KINDS[kind]
     return checked(
         getattr(importlib.import_module(f"dosevox.ntcp.models.{module}"), name), body, file=file

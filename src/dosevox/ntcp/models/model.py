@@ -12,11 +12,12 @@ from scipy.special import expit
 
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
-from dosevox.core.values import category, quoted
+from dosevox.core.values import category, column_key, quoted
 from dosevox.io.documents import MODEL_FORMAT, MODEL_VERSION, write_document
 from dosevox.io.json_values import plain
 from dosevox.io.records import Record, checked
 from dosevox.io.tables.files import as_table, find_column
+from dosevox.ntcp.models.coding import StoredCoding
 from dosevox.ntcp.models.predictors import Predictor, design_matrix, row_names
 from dosevox.ntcp.models.transforms import Transform, own_terms, transformed
 from dosevox.ntcp.models.uncertainty import DRAWS, Level, Uncertainty
@@ -58,6 +59,8 @@ class RegressionModel(Record, Reported):
     ----------
     outcome, endpoint
         The outcome's column, and what counts as the event.
+    coding
+        How that column was read. A validation reads it alike.
     transforms
         The predictors that enter as a logarithm or a spline.
     products
@@ -82,6 +85,7 @@ class RegressionModel(Record, Reported):
     name: str = ""
     outcome: str = ""
     endpoint: str = ""
+    coding: StoredCoding | None = None
     source: str = ""
     method: str = ""
     notes: tuple[str, ...] = ()
@@ -164,6 +168,13 @@ class RegressionModel(Record, Reported):
     @property
     def standard_errors(self) -> pd.Series:
         return pd.Series({name: term.se for name, term in self.terms.items()}, dtype=float)
+
+    def check_columns(self, columns: Mapping[str, str]) -> None:
+        """Refuse, of the columns that stand in for predictors, those named as another dose."""
+        doses = {column_key(p.name): p.dose for p in self.predictors}
+        for name, column in columns.items():
+            if meaning := doses.get(column_key(name)):
+                meaning.require_column(name, column)
 
     def design(self, table: pd.DataFrame, *, extrapolate: bool = False) -> pd.DataFrame:
         """The table as a column per term, with NaN where a value is missing."""

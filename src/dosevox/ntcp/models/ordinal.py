@@ -9,6 +9,7 @@ from pydantic import model_validator
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import label
+from dosevox.ntcp.models.coding import StoredCoding
 from dosevox.ntcp.models.model import LogisticModel, RegressionModel, Table, Term
 from dosevox.ntcp.models.uncertainty import Level, Uncertainty
 from dosevox.regression.ordinal import grade_risks
@@ -88,6 +89,8 @@ class OrdinalModel(RegressionModel):
         }
         fields["terms"] = {"intercept": intercept, **self.terms}
         fields |= {"endpoint": f"{self.outcome} of {label(grade)} or more", "performance": None}
+        stored = self.coding.keywords if self.coding else {}
+        fields["coding"] = StoredCoding(**stored | {"event_from": grade})
         if doubt := self.uncertainty:
             levels = (self.level(doubt, grade=grade),)
             fields["uncertainty"] = doubt.model_copy(update={"levels": levels})

@@ -17,6 +17,7 @@ from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.values import category, column_key, quoted
 from dosevox.io.records import Record
 from dosevox.io.tables.files import find_column, find_columns, guess_id_column, id_text
+from dosevox.ntcp.models.dose_meaning import DoseMeaning, meaning_of, table_quantities
 
 _SUFFIXES = {"gy": "Gy", "cgy": "cGy", "cc": "cc", "mm": "mm", "cm": "cm", "percent": "%"}
 _NEVER_NEGATIVE = {*_SUFFIXES.values(), "years"}
@@ -46,6 +47,8 @@ class Predictor(Record):
         The values are 0 and 1, for which no and yes may stand.
     range
         For a number, the span that the model was developed on.
+    dose
+        For a dose metric, its quantity, structure and side.
     """
 
     name: str
@@ -56,6 +59,7 @@ class Predictor(Record):
     others: str | None = None
     binary: bool = False
     range: tuple[float, float] | None = None
+    dose: DoseMeaning | None = None
 
     @model_validator(mode="after")
     def _one_coding(self) -> Self:
@@ -148,7 +152,20 @@ def describe_predictors(
         except DosevoxError as error:
             problems += error.problems
     raise_problems(problems)
-    return tuple(found)
+    quantities = table_quantities(table)
+    return tuple(_with_meaning(predictor, quantities) for predictor in found)
+
+
+def _with_meaning(predictor: Predictor, quantities: list[str]) -> Predictor:
+    meaning = meaning_of(predictor.name, *quantities[:1]) if predictor.range else None
+    if meaning is None or meaning.metric == "volume":
+        return predictor
+    if len(quantities) > 1:
+        raise DosevoxError(
+            f"The rows hold '{predictor.name}' in different quantities: {quoted(quantities)}.",
+            fix="Measure all patients in one, as with dosevox features --quantity.",
+        )
+    return predictor.model_copy(update={"dose": meaning})
 
 
 def _describe(name: str, values: pd.Series, categorical: bool, unit: str | None) -> Predictor:
@@ -220,6 +237,8 @@ def design_matrix(
     for predictor in predictors:
         try:
             block = predictor.code(table[_column_of(table, predictor)])
+            if predictor.dose:
+                predictor.dose.require_quantity(predictor.name, table)
         except DosevoxError as error:
             problems += error.problems
             continue
@@ -238,6 +257,11 @@ def _column_of(table: pd.DataFrame, predictor: Predictor) -> str:
         return find_column(table, predictor.name)
     except DosevoxError as error:
         about = f": {predictor.description}" if predictor.description else ""
+        if predictor.dose and predictor.dose.side in ("ipsilateral", "contralateral"):
+            about += (
+                ", which is no fixed left or right. In a study with a side_column, dosevox "
+                "features writes it once both sides are measured"
+            )
         raise DosevoxError(
             f"{error.problems[0].cause} The model needs the predictor {predictor.label}{about}.",
             fix=f"{error.problems[0].fix} Add or rename the column, or state an assumption for it.",

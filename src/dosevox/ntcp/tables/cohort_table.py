@@ -29,9 +29,11 @@ from dosevox.io.tables.files import (
     has_column,
 )
 from dosevox.io.tables.patterns import matching_columns
+from dosevox.ntcp.models.coding import StoredCoding
 from dosevox.ntcp.models.predictors import Predictor, describe_predictors, design_matrix, row_names
 from dosevox.ntcp.models.transforms import Transform, own_terms, transformed
 from dosevox.ntcp.pipeline import Training
+from dosevox.ntcp.tables.chosen_columns import chosen_columns
 from dosevox.ntcp.tables.outcomes import endpoint_text
 
 _REAL_VALUES = "real_values = {} (--real-values in a command)"
@@ -54,6 +56,8 @@ class CohortTable:
     excluded: dict[str, str]
     centre_column: str | None
     centres: Array | None
+    coding: StoredCoding | None = None
+    chosen: tuple[str, ...] = ()  # The predictors that the outcome chose.
 
     @property
     def y(self) -> Array:
@@ -118,6 +122,7 @@ def read_cohort(
     """
     # Without a coding, the columns were measured or vetted by the caller.
     real_values = None if coding is None else coding.get("real_values", ())
+    stored = None if coding is None else StoredCoding.of(coding)
     coding, time = coding or {}, find_column(table, time) if has_column(table, time) else time
     reserved = [outcome.name, time, coding.get("competing_column")]
     parsed = _parsed(table, entries, reserved, centre)
@@ -173,6 +178,8 @@ def read_cohort(
         excluded=excluded,
         centre_column=centre,
         centres=centre_labels(table[centre].iloc[rows]) if centre else None,
+        coding=stored,
+        chosen=tuple(chosen_columns(table, knots, measured=True)),
     )
 
 

@@ -133,7 +133,7 @@ def _meaning(model: RegressionModel, predictor: Predictor | None) -> str:
         coding += f"; rare categories count as {predictor.others}" * bool(predictor.others)
     else:
         coding = "1 against 0"
-    return ", ".join(filter(None, [predictor.description, coding]))
+    return ", ".join(filter(None, [predictor.description or str(predictor.dose or ""), coding]))
 
 
 def _forest(model: RegressionModel, prefix: str) -> Chart:

@@ -1,5 +1,6 @@
 """A study's models: one per region, and one in which all predictors compete."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,6 +11,11 @@ from dosevox.core.errors import DosevoxError
 from dosevox.dose.metrics import parse_metric
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Gain
 from dosevox.io.tables.files import find_columns
+from dosevox.ntcp.models.coding import StoredCoding
+from dosevox.ntcp.models.dose_meaning import DoseMeaning, lateral_column, meaning_of
+from dosevox.ntcp.models.model import RegressionModel
+from dosevox.ntcp.models.predictors import Predictor
+from dosevox.ntcp.tables.outcomes import endpoint_text
 from dosevox.results.maps import of_interaction
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column
@@ -17,6 +23,7 @@ from dosevox.study.analysis.interactions import Interaction
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Validated
 from dosevox.study.cohort.measures import metric_column
+from dosevox.study.cohort.source import reading_rules
 from dosevox.study.doses.pattern import DosePattern
 
 
@@ -36,7 +43,8 @@ def study_models(
 
     weightings = {name: region.weighting for name, region in finding.regions.items()}
 
-    label = job.study.all_outcomes[finding.search.patients.name].label
+    outcome = job.study.all_outcomes[finding.search.patients.name]
+    coding = StoredCoding.of(outcome.model_dump())
     carried = finding.sources.carried if finding.sources else None
     pattern = DosePattern.of(job.doses.matrix) if job.origin.voxel_section else None
 
@@ -46,11 +54,36 @@ def study_models(
         used = {p.name: sources[p.name] for p in model.predictors if p.name in sources}
         section = job.origin.voxel_section
         voxel = section(used, weightings, carried, pattern) if used and section else None
-        return replace(
-            validated, model=model.replace(name=name, voxel=voxel, endpoint=label or model.endpoint)
-        )
+        stated = {
+            "name": name,
+            "voxel": voxel,
+            "coding": coding,
+            "endpoint": outcome.label or _endpoint(model, coding),
+            "predictors": [_stated(job, p, used.get(p.name)) for p in model.predictors],
+        }
+        return replace(validated, model=model.replace(**stated))
 
     return {name: travelling(name, validated) for name, validated in models.items()}
+
+
+def _endpoint(model: RegressionModel, coding: StoredCoding) -> str:
+    return model.endpoint.replace(model.outcome, endpoint_text(model.outcome, coding.keywords), 1)
+
+
+def _stated(job: Job, predictor: Predictor, source: Mapping[str, str] | None) -> Predictor:
+    """A predictor that the study measured, with what it measured."""
+    if source is None:
+        return predictor
+    quantity, place = job.study.dose.label, f"the {source.get('region')} region"
+    meaning = meaning_of(predictor.name, quantity) if "metric" in source else None
+    meaning = meaning or DoseMeaning(quantity=quantity, structure=place, metric="Dmean")
+    return predictor.model_copy(update={"dose": meaning})
+
+
+def _lateral_names(job: Job) -> dict[str, str]:
+    """In a mirrored study, a metric's left or right is a side of the treatment, and is named so."""
+    side = reading_rules(job.study)["mirror_to"]
+    return {name: lateral_column(name, side) for name in job.origin.metrics}
 
 
 def _gain(finding: Finding, doses: pd.DataFrame, models: dict[str, Validated], name: str) -> Gain:
@@ -83,28 +116,38 @@ def _with_factor(
 
 
 def _metric_sources(job: Job) -> dict[str, dict[str, str]]:
-    return {
+    sources = {
         metric_column(structure, metric): {"structure": structure, "metric": metric}
         for structure, metrics in job.study.model.dvh.items()
         for metric in metrics
     }
+    names = _lateral_names(job)
+    return {names.get(name, name): source for name, source in sources.items()}
 
 
 def _combined(job: Job, finding: Finding, doses: pd.DataFrame) -> Validated:
     settings, patients = job.study.model, finding.search.patients
     metrics = job.origin.metrics.reindex(list(patients.ids)).reset_index(drop=True)
-    doses = doses[[dose_column(_one_region(job))]]
+    names = _lateral_names(job)
+
+    def renamed(entry: str) -> str:
+        for name, lateral in names.items():
+            entry = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", lateral, entry, flags=re.IGNORECASE)
+        return entry
+
+    doses, metrics = doses[[dose_column(_one_region(job))]], metrics.rename(columns=names)
+    entries = list(map(renamed, settings.columns))
     table = pd.concat([doses, metrics, patients.columns.reset_index(drop=True)], axis=1)
-    needed = [name for entry in settings.columns for name in term_columns(entry, table.columns)]
+    needed = [name for entry in entries for name in term_columns(entry, table.columns)]
     find_columns(table, needed)
-    terms = [*(name for name in [*doses, *metrics] if name not in needed), *settings.columns]
+    terms = [*(name for name in [*doses, *metrics] if name not in needed), *entries]
     units = {name: parse_metric(s["metric"]).unit for name, s in _metric_sources(job).items()}
     modelling = replace(finding.modelling, units={**finding.modelling.units, **units})
     try:
         return modelling.validate(
             table,
             terms=terms,
-            allow_protective=settings.allow_protective,
+            allow_protective=list(map(renamed, settings.allow_protective)),
             selection=settings.selection,
             n_jobs=job.n_jobs,
         )

@@ -20,7 +20,8 @@ from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
 from dosevox.core.values import column_key, label, to_numbers
 from dosevox.io.tables.files import find_column, find_columns
-from dosevox.study.cohort.measures import metric_column, split_measure
+from dosevox.ntcp.models.dose_meaning import split_measure
+from dosevox.study.cohort.measures import metric_column
 from dosevox.study.settings.inputs import OutcomeSettings
 from dosevox.study.settings.study import Study
 

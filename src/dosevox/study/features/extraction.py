@@ -13,18 +13,20 @@ import pandas as pd
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.values import quoted
 from dosevox.io.tables.files import find_columns, table_suffix, write_table
+from dosevox.ntcp.models.dose_meaning import QUANTITY_COLUMN
 from dosevox.structures.names import spelling_key
 from dosevox.study.cohort.folders import CACHE_SUFFIX
 from dosevox.study.cohort.measures import metric_column
 from dosevox.study.execution.cache import Cache
 from dosevox.study.execution.workers import for_each_patient
+from dosevox.study.features.laterality import with_lateral_columns
 from dosevox.study.features.output import FEATURE_TABLE
 from dosevox.study.features.plan import FeaturePlan, plan_features
 from dosevox.study.features.tasks import FeatureTask, imaging_row, reviewed_row
 from dosevox.study.review.blunders import table_blunders
 from dosevox.study.review.cohort_structures import commonest_spellings, shared_notes
 from dosevox.study.review.patients import KEEP_BY_OPTION, Verdict, judge_patients, kept_ids
-from dosevox.study.review.schedules import QUANTITY_COLUMN, unchosen_quantity
+from dosevox.study.review.schedules import unchosen_quantity
 from dosevox.study.settings.inputs import EVERY_STRUCTURE
 from dosevox.study.settings.study import Study
 
@@ -109,7 +111,8 @@ def extract_features(
     if uses_dose:
         parts.append(pd.DataFrame({QUANTITY_COLUMN: plan.dose.label}, index=list(plan.sources)))
     if settings.dvh:
-        parts.append(_dvh_table(rows, plan, verdict, remarks, problems))
+        metrics = _dvh_table(rows, plan, verdict, remarks, problems)
+        parts.append(with_lateral_columns(metrics, plan.cohort))
     raise_problems(problems)
     if settings.imaging_structures:
         parts.append(_imaging_table(tasks, remarks, n_jobs))

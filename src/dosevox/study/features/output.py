@@ -5,9 +5,8 @@ from pathlib import Path
 
 from dosevox.io.outputs import FileOutput
 from dosevox.io.tables.files import read_table
+from dosevox.ntcp.models.dose_meaning import QUANTITY_COLUMN, split_measure
 from dosevox.study.cohort.folders import CACHE_SUFFIX
-from dosevox.study.cohort.measures import split_measure
-from dosevox.study.review.schedules import QUANTITY_COLUMN
 
 _IMAGING = re.compile(r"(^|_)(ct|pet|dose)_|suv|mtv|tlg", re.IGNORECASE)
 

@@ -12,8 +12,8 @@ from dosevox.core.errors import DosevoxError
 from dosevox.core.values import column_key
 from dosevox.io.tables.files import TABLE_SUFFIXES, guess_id_column, id_text, match_ids, read_table
 from dosevox.io.tables.layout import is_id_header
+from dosevox.ntcp.models.dose_meaning import QUANTITY_COLUMN
 from dosevox.study.cohort.folders import patient_folders
-from dosevox.study.review.schedules import QUANTITY_COLUMN
 
 # From the surest sign of an outcome to the weakest.
 _OUTCOME_WORDS = (

@@ -7,8 +7,6 @@ from dosevox.core.errors import Problem
 from dosevox.core.values import label, quoted
 from dosevox.study.settings.inputs import DoseSettings
 
-QUANTITY_COLUMN = "dose_quantity"
-
 
 def schedules(fractions: Mapping[str, float | None]) -> dict[float, list[str]]:
     """The patients by their number of fractions, where it is known."""

@@ -54,7 +54,8 @@ def model_sections(summary: Summary) -> list[Section]:
         if name not in models or not (details := models[name].get("details")):
             continue
         blocks: list[Block] = [] if name == WHOLE_REGION else [Note(terms.SELECTION_BIAS)]
-        if name == COMBINED and (side := terms.mirrored(summary)):
+        is_old = summary["format_version"] == 1  # Later models name the side of the treatment.
+        if name == COMBINED and is_old and (side := terms.mirrored(summary)):
             blocks.append(Note(f"In the names of DVH metrics, {side} stands for ipsilateral."))
         for part in _detail_parts(_in_words(details, summary), name, summary):
             blocks.append(Heading(part.title.removeprefix(f"{name}: ")))
