@@ -47,6 +47,7 @@ from .ntcp.development.lkb import fit_lkb as fit_lkb
 from .ntcp.development.result import Development as Development
 from .ntcp.external.pooling import PooledValidation as PooledValidation
 from .ntcp.external.pooling import pool_sites as pool_sites
+from .ntcp.external.scores import Scores as Scores
 from .ntcp.external.site_file import SiteFile as SiteFile
 from .ntcp.external.validation import ExternalValidation as ExternalValidation
 from .ntcp.external.validation import validate_model as validate_model
@@ -71,6 +72,9 @@ from .ntcp.models.ordinal import OrdinalModel as OrdinalModel
 from .ntcp.pipeline import Step as Step
 from .ntcp.resampling.bootstrap import Estimate as Estimate
 from .ntcp.resampling.cross_validation import CrossValidation as CrossValidation
+from .ntcp.response.analysis import dose_response as dose_response
+from .ntcp.response.curve import Constraint as Constraint
+from .ntcp.response.result import DoseResponse as DoseResponse
 from .ntcp.selection.radiomics_steps import radiomics_steps as radiomics_steps
 from .ntcp.survival.analysis import SurvivalAnalysis as SurvivalAnalysis
 from .ntcp.survival.analysis import analyse_survival as analyse_survival

@@ -203,6 +203,8 @@ class ModelSummary(Gain):
     centres: NotRequired[dict[str, Any]]
     # The survival or development summary that the model's own report sections are drawn from.
     details: NotRequired[dict[str, Any]]
+    # A region's curve, D50, γ50, constraints and ratios, adjusted for the covariates.
+    dose_response: NotRequired[dict[str, Any] | None]
 
 
 class Robustness(TypedDict, total=False):

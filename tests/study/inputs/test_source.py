@@ -27,7 +27,7 @@ def test_features_name_the_sides_of_a_mirrored_study_as_its_models_do(boxes):
     boxes.table["side"] = np.resize(["left", "R"], len(boxes.table))
     study = boxes.study(cohort={"side_column": "side"})
     table = dv.extract_features(study, dvh={"Lung_L": ["Dmean"], "Lung_R": ["Dmean"]}, n_jobs=1)
-    assert table.Lung_L_Dmean.tolist() == pytest.approx([37] * len(table))
+    assert table.Lung_L_Dmean.tolist() == pytest.approx(37 + np.arange(len(table)))
     for row, source in enumerate(load_cohort(study).sources.values()):
         mirrored = dvh_metrics(source, {"Lung_L": ["Dmean"], "Lung_R": ["Dmean"]})
         for name, dose in mirrored.items():

@@ -7,13 +7,14 @@ import typer
 from dosevox_cli.commands.model.compare import compare
 from dosevox_cli.commands.model.fit import fit
 from dosevox_cli.commands.model.predict import predict
+from dosevox_cli.commands.model.response import response
 from dosevox_cli.commands.model.survival import survival
 from dosevox_cli.commands.model.validate import pool, validate
 
 
 def register(app: typer.Typer) -> None:
     model_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    for command in (fit, predict, validate, pool, survival, compare):
+    for command in (fit, predict, response, validate, pool, survival, compare):
         model_app.command()(command)
     model_app.command("list")(list_models)
     app.add_typer(model_app, name="model", help="Fit, apply, validate and pool NTCP models.")

@@ -67,6 +67,13 @@ SecondContours = Annotated[
 CompetingColumn = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="A 0/1 column of the competing event.")
 ]
+Time = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="For a time to event: the column of times.")
+]
+Horizon = Annotated[
+    float | None,
+    typer.Option(metavar="TIME", help="For a time to event: the risk is by this time."),
+]
 AllowProtective = Annotated[
     Words,
     words("--allow-protective", "COLUMNS", "Organ doses that may lower the risk. '*' frees all."),

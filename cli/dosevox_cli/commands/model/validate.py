@@ -14,7 +14,7 @@ from dosevox_cli.commands.model.options import Words, words
 from dosevox_cli.options import Jobs, Keep, Keywords, with_options
 
 
-@with_options("coding", OutcomeCoding, only=shared.EVENT_CODING)
+@with_options("coding", OutcomeCoding, only=[*shared.EVENT_CODING, "competing"])
 @with_options("resampling", ResamplingOptions, only=["bootstraps", "seed"])
 def validate(
     model: shared.ModelName,
@@ -35,6 +35,9 @@ def validate(
         Path | None,
         typer.Option(metavar="FILE", help="A TOML file with a table of assumptions per scenario."),
     ] = None,
+    time: shared.Time = None,
+    horizon: shared.Horizon = None,
+    competing_column: shared.CompetingColumn = None,
     patients: shared.Cohort = None,
     dvh: shared.Dvhs = None,
     structure: shared.Structure = None,
@@ -55,13 +58,15 @@ def validate(
 ) -> None:
     """Validate a model on this site's cohort. Writes a report, and aggregates.json to send back."""
     from dosevox.io.tables.files import read_table
-    from dosevox.ntcp.external.validation import risk_model, validate_model
+    from dosevox.ntcp.external.validation import validate_model, validated_form
     from dosevox.ntcp.models.files import load_model
     from dosevox.ntcp.tables.model_outcome import model_outcome
     from dosevox.report.models.performance import with_limits
+    from dosevox.report.models.scores import score_texts
     from dosevox.study.prediction.predictions import Inputs
 
-    loaded = risk_model(load_model(model), coding.get("event_from"))
+    coding = coding | {"competing_column": competing_column}
+    loaded = validated_form(load_model(model), coding.get("event_from"))
     aggregates, recalibrated = out / "aggregates.json", out / "recalibrated.json"
     shared.check_out("validate", out, model, table, scenarios, dvh)
     assumed, cases = (
@@ -69,7 +74,7 @@ def validate(
         _read_scenarios(scenarios) if scenarios else None,
     )
     if patients:  # Refuse a wrong outcome before the long registration.
-        model_outcome(loaded, read_table(table), outcome, coding)
+        model_outcome(loaded, read_table(table), outcome, coding, time)
     rows, refused = Inputs(
         table=table,
         patients=patients,
@@ -86,6 +91,8 @@ def validate(
         loaded,
         rows,
         outcome=outcome,
+        time=time,
+        horizon=horizon,
         assume=assumed,
         scenarios=cases,
         centre=centre,
@@ -101,6 +108,10 @@ def validate(
     shared.list_patients({id: " ".join(own) for id, own in notes.items()}, "Notes", None)
     shared.list_patients(found.remarks, "Patients analysed with a remark", report)
     for name, figures in found.summary()["scenarios"].items():
+        if "auc" not in figures:
+            lines = (f"  {title}: {text}" for title, text in score_texts(figures).items())
+            typer.echo("\n".join([f"{name}:", *lines]))
+            continue
         typer.echo(
             f"{name}: {figures['patients']} patients, {figures['events']} events, "
             f"AUC {with_limits(figures, 'auc', 3)}, "
@@ -140,11 +151,14 @@ def pool(
     pooled = pool_sites(files)
     summary = pooled.summary()
     report = pooled.save(out)
-    shown = pooled.sites[["patients", "events", "auc", "brier"]]
+    shown = pooled.sites.filter(["patients", "events", "auc", "c_index", "brier", "rmse"])
     typer.echo(shown.to_string(float_format="{:.3f}".format) + "\n")
-    for name, value in summary["exact"].items():
-        if not name.endswith("_ci"):
-            typer.echo(f"{name}: {value if isinstance(value, int) else fixed(value, 3)} (exact)")
+    for part, how in {"exact": "exact", "weighted": "weighted mean of the sites"}.items():
+        for name, value in summary.get(part, {}).items():
+            if isinstance(value, int | float):
+                typer.echo(
+                    f"{name}: {value if isinstance(value, int) else fixed(value, 3)} ({how})"
+                )
     for name, figure in summary["bounded"].items():
         typer.echo(f"{name}: {fixed(figure['value'], 3)} (bound: {bound_text(figure)})")
     typer.echo(f"Report: {report}")

@@ -76,7 +76,12 @@ def develop(
         methods.append(f"The doses {quoted(rising)} could not lower the risk.")
         notes += against_the_data(whole, fitted, fitter)
     return replace(
-        found, methods=methods, selection=fitted.training.notes, notes=notes, rising=rising
+        found,
+        methods=methods,
+        selection=fitted.training.notes,
+        notes=notes,
+        rising=rising,
+        searched=[*searched],
     )
 
 

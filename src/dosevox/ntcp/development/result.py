@@ -12,6 +12,7 @@ from scipy.special import expit
 from dosevox.core.arrays import Array
 from dosevox.io.json_values import plain
 from dosevox.ntcp.development.summary import study_scores, summarise_development
+from dosevox.ntcp.fitting.kinds import FITTERS
 from dosevox.ntcp.metrics.evaluation import Evaluation, evaluate
 from dosevox.ntcp.metrics.ranking import (
     chance_variance,
@@ -24,6 +25,8 @@ from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.reported import Saved
 from dosevox.ntcp.resampling.bootstrap import MEASURES, Bootstrap, Estimate
 from dosevox.ntcp.resampling.cross_validation import CrossValidation
+from dosevox.ntcp.response.describe import cohort_response, dose_predictors
+from dosevox.ntcp.response.result import DoseResponse
 from dosevox.ntcp.tables.cohort_table import CohortTable
 
 _NOT_RUN = Estimate(np.nan, np.nan, np.nan)
@@ -45,6 +48,8 @@ class Development(Saved):
         What the steps noted when they ran on all patients.
     rising
         The doses to organs whose coefficients could not be negative.
+    searched
+        The predictors that a search made, whose coefficients are shrunk.
     """
 
     model: RegressionModel
@@ -57,6 +62,7 @@ class Development(Saved):
     selection: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
     rising: Sequence[str] = ()
+    searched: Sequence[str] = ()
 
     @cached_property
     def apparent(self) -> Evaluation:
@@ -170,6 +176,17 @@ class Development(Saved):
         for columns in models:
             counts[owners[columns]] += 1
         return pd.Series(counts / len(models), names, name="selection_frequency")
+
+    @cached_property
+    def dose_responses(self) -> list[DoseResponse]:
+        """That of each of the model's first few doses."""
+        fitter = FITTERS[self.cohort.outcome.kind]()
+        return [
+            cohort_response(
+                self.model, p.name, self.cohort, fitter, searched=p.name in self.searched
+            )
+            for p in dose_predictors(self.model)
+        ]
 
     def performance(self) -> dict[str, float | None]:
         """The headline figures. Those that were not computed are left out."""

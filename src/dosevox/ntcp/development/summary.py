@@ -86,6 +86,7 @@ def summarise_development(found: "Development", *, describe_cohort: bool) -> dic
         labels, sizes = np.unique(cohort.centres, return_counts=True)
         summary["centres"] = {"labels": labels, "patients": sizes, **_folds(found.leave_centre_out)}
     if describe_cohort and cohort.predictors:
+        summary["dose_response"] = [each.summary() for each in found.dose_responses]
         chosen = [predictor.name for predictor in found.model.predictors]
         shown = list(dict.fromkeys([*chosen, *frequency.index]))[:_MOST_DESCRIBED]
         predictors = [predictor for predictor in cohort.predictors if predictor.name in shown]

@@ -1,7 +1,7 @@
 """Joining the sites' aggregates into per-site and overall results."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import permutations
 from os import PathLike
 from typing import Any
@@ -14,7 +14,8 @@ from dosevox.core.errors import DosevoxError
 from dosevox.io.json_values import plain
 from dosevox.ntcp.external import pool_bounds
 from dosevox.ntcp.external.pool_bounds import Bounded, Groups
-from dosevox.ntcp.external.site_file import SiteFile, load_site_file
+from dosevox.ntcp.external.pool_scores import pooled_scores
+from dosevox.ntcp.external.site_file import BinarySite, ScoredSite, SiteFile, load_site_file
 from dosevox.ntcp.metrics.roc import AucEstimate
 from dosevox.ntcp.metrics.thresholds import THRESHOLDS, Classification
 from dosevox.ntcp.reported import Saved
@@ -33,12 +34,15 @@ class PooledValidation(Saved):
     bounded
         Estimates, with the limits within which the figure of the joined rows lies. Those limits are
         the cost of sharing only groups. They are not confidence intervals.
+    weighted
+        Unless the outcome is binary, there are no bounded figures, but means of the sites'.
     """
 
     files: tuple[SiteFile, ...]
     exact: Mapping[str, Any]
     bounded: Mapping[str, Bounded]
     thresholds: Mapping[str, Any]
+    weighted: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def sites(self) -> pd.DataFrame:
@@ -62,9 +66,13 @@ class PooledValidation(Saved):
                 "bounded": {name: figure._asdict() for name, figure in self.bounded.items()},
                 "thresholds": self.thresholds,
             }
+            | ({} if self.bounded else {"weighted": self.weighted})
         )
 
     def __repr__(self) -> str:
+        if not self.bounded:
+            within = self.exact["c_index_within_site"]
+            return f"<PooledValidation of {len(self.files)} sites: C-index {within:.3f}>"
         auc = self.bounded["auc"]
         return (
             f"<PooledValidation of {len(self.files)} sites: AUC {auc.value:.3f}, "
@@ -90,6 +98,13 @@ def pool_sites(sites: Iterable[SiteFile | str | PathLike[str]]) -> PooledValidat
     >>> dv.pool_sites(["north.json", "south.json"]).exact
     """
     files = _checked_files([sites] if isinstance(sites, str | PathLike) else list(sites))
+    if scored := [file for file in files if isinstance(file, ScoredSite)]:
+        exact, weighted = pooled_scores(scored)
+        return PooledValidation(files, plain(exact), {}, {}, plain(weighted))
+    return _pool_binary(tuple(file for file in files if isinstance(file, BinarySite)))
+
+
+def _pool_binary(files: tuple[BinarySite, ...]) -> PooledValidation:
     names = ("patients", "events", "expected_events", "brier", "auc", "auc_variance")
     patients, events, expected, brier, auc, variance = np.array(
         [[getattr(file.figures, name) for name in names] for file in files]
@@ -153,11 +168,7 @@ def _checked_files(given: list[Any]) -> tuple[SiteFile, ...]:
                     file=path,
                     fix="Send every site the same model file.",
                 )
-            same_rows = (file.with_event, file.without_event) == (
-                other.with_event,
-                other.without_event,
-            )
-            if file.site == other.site or same_rows:
+            if file.site == other.site or _patients_mark(file) == _patients_mark(other):
                 raise DosevoxError(
                     f"Sites '{other.site}' and '{file.site}' have one name, or the same patients.",
                     file=path,
@@ -165,3 +176,9 @@ def _checked_files(given: list[Any]) -> tuple[SiteFile, ...]:
                 )
         files.append(file)
     return tuple(files)
+
+
+def _patients_mark(file: SiteFile) -> Any:
+    if isinstance(file, BinarySite):
+        return file.with_event, file.without_event
+    return file.figures.patients, file.figures.c_index, file.figures.c_index_variance

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from os import PathLike
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveInt, model_validator
@@ -13,13 +14,20 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.io.documents import document_body, read_document, write_document
 from dosevox.io.records import Record, checked
+from dosevox.ntcp.external.scores import Scores
 from dosevox.ntcp.metrics.evaluation import Evaluation
-from dosevox.ntcp.models.model import RiskModel
+from dosevox.ntcp.models.model import RegressionModel
 
-SITE_FORMAT, SITE_VERSION = "dosevox-site", 1
+SITE_FORMAT, SITE_VERSION = "dosevox-site", 2
 MIN_CELL, _LEAST_CELL = 5, 3
 _MOST_GROUPS = 50
 _EDGES_PER_UNIT = 20
+_OUTCOME_KINDS = {"cox": "survival", "ordinal": "ordinal", "linear": "continuous"}
+_POOLED = {
+    "survival": "events horizon observed_risk expected_risk brier",
+    "ordinal": "grades brier",
+    "continuous": "mean_error rmse outcome_mean outcome_sd",
+}
 
 
 class Group(Record):
@@ -55,8 +63,24 @@ class Figures(Record):
     assumptions: tuple[str, ...]
 
 
+class ScoreFigures(Record):
+    """The same for a model of times, grades or a scale."""
+
+    model_config = ConfigDict(extra="allow")
+
+    patients: PositiveInt
+    pairs: PositiveInt
+    c_index: float = Field(ge=0, le=1)
+    c_index_variance: NonNegativeFloat
+    c_index_ci: tuple[float, float]
+    assumptions: tuple[str, ...]
+
+
 class SiteFile(Record):
-    """One site's validation of one model. The groups are those of the first scenario."""
+    """One site's validation of one model. It has its results by scenario, the main one first."""
+
+    # The least that can read the file.
+    version: ClassVar[int] = 1
 
     site: str = Field(min_length=1)
     model: str
@@ -64,6 +88,20 @@ class SiteFile(Record):
     model_digest: str
     min_cell: int
     excluded: int | str
+    scenarios: Mapping[str, Record]
+
+    @property
+    def figures(self) -> Any:
+        return next(iter(self.scenarios.values()))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        head = {"format": SITE_FORMAT, "format_version": self.version}
+        write_document(path, head | self.model_dump(mode="json"))
+
+
+class BinarySite(SiteFile):
+    """The groups are those of the first scenario."""
+
     scenarios: dict[str, Figures] = Field(min_length=1)
     with_event: tuple[Group, ...] = Field(min_length=1, repr=False)
     without_event: tuple[Group, ...] = Field(min_length=1, repr=False)
@@ -77,58 +115,87 @@ class SiteFile(Record):
             raise ValueError("the groups don't add up to the numbers of patients and events")
         return self
 
-    @property
-    def figures(self) -> Figures:
-        return next(iter(self.scenarios.values()))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        head = {"format": SITE_FORMAT, "format_version": SITE_VERSION}
-        write_document(path, head | self.model_dump(mode="json"))
+class ScoredSite(SiteFile):
+    """It holds figures of the whole site, and no groups."""
+
+    version: ClassVar[int] = 2
+
+    kind: Literal["survival", "ordinal", "continuous"]
+    scenarios: dict[str, ScoreFigures] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        figures = self.figures.model_dump()
+        if lacking := [name for name in _POOLED[self.kind].split() if figures.get(name) is None]:
+            raise ValueError(f"it lacks {', '.join(lacking)}")
+        return self
 
 
 def load_site_file(path: str | PathLike[str]) -> SiteFile:
     body = document_body(read_document(path), SITE_FORMAT, SITE_VERSION, file=path)
-    return checked(SiteFile, body, file=path)
+    return checked(ScoredSite if "kind" in body else BinarySite, body, file=path)
 
 
 def site_file_of(
     site: str,
-    model: RiskModel,
-    evaluation: Evaluation,
+    model: RegressionModel,
+    evaluation: Evaluation | Scores,
     figures: dict[str, Any],
     excluded: int,
     min_cell: int,
 ) -> SiteFile:
     if min_cell < _LEAST_CELL:
         raise DosevoxError(f"The smallest cell is {min_cell}.", fix=f"Give {_LEAST_CELL} or more.")
-    cases, controls = (evaluation.log_odds[evaluation.observed == kind] for kind in (1, 0))
-    if min(cases.size, controls.size) < min_cell:
+    patients, events = evaluation.observed.size, next(iter(figures.values())).get("events")
+    is_binary = isinstance(evaluation, Evaluation)
+    # With follow-up, all may have had the event.
+    cells = [patients] if events is None else [events, patients - events or patients]
+    if min(cells) < min_cell:
+        counts = f"{events} patients have the event and {patients - (events or 0)} do not"
         raise DosevoxError(
-            f"{cases.size} patients have the event and {controls.size} do not, so the aggregates "
+            f"{f'There are {patients} patients' if events is None else counts}, so the aggregates "
             f"would hold a cell of fewer than {min_cell}.",
             fix="Add patients or, if your rules allow smaller cells, lower min_cell.",
         )
-    content = {
+    content: dict[str, Any] = {
         "site": site,
         "model": model.name,
         "endpoint": model.endpoint,
         "model_digest": _digest(model),
         "min_cell": min_cell,
         "excluded": f"fewer than {min_cell}" if 0 < excluded < min_cell else excluded,
-        "scenarios": figures,
-        "with_event": _groups(cases, min_cell),
-        "without_event": _groups(controls, min_cell),
+        "scenarios": {name: _without_small_grades(own, min_cell) for name, own in figures.items()},
     }
-    return checked(SiteFile, content, complaint="The aggregates are not valid", fix="")
+    if isinstance(evaluation, Evaluation):
+        for name, kind in {"with_event": 1, "without_event": 0}.items():
+            content[name] = _groups(evaluation.log_odds[evaluation.observed == kind], min_cell)
+    else:
+        content["kind"] = _OUTCOME_KINDS[model.kind]
+    record = BinarySite if is_binary else ScoredSite
+    return checked(record, content, complaint="The aggregates are not valid", fix="")
 
 
-def _digest(model: RiskModel) -> str:
+def _without_small_grades(figures: dict[str, Any], min_cell: int) -> dict[str, Any]:
+    """No count of a grade or worse stays that is small, or differs little from another."""
+    if "grades" not in figures:
+        return figures
+    kept, above = {}, figures["patients"]
+    for grade, own in figures["grades"].items():
+        if not (0 < own["events"] < min_cell or 0 < above - own["events"] < min_cell):
+            kept[grade], above = own, own["events"]
+    return figures | {"grades": kept}
+
+
+def _digest(model: RegressionModel) -> str:
     """Identifies what the model computes, whatever it is called."""
     terms = {
         n: t.model_dump(include={"estimate", "fill", "by_centre"}) for n, t in model.terms.items()
     }
-    curves = [model.model_dump(include={"transforms"})] * bool(model.transforms)
-    text = json.dumps([model.kind, terms, model.voxel, *curves], sort_keys=True)
+    more = [model.model_dump(include={"transforms"})] * bool(model.transforms)
+    if levels := model.model_dump(include={"intercepts", "baseline", "competing"}):
+        more.append(levels)
+    text = json.dumps([model.kind, terms, model.voxel, *more], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

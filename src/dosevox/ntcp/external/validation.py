@@ -1,5 +1,6 @@
 """Validation of a finished model on another cohort."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from dosevox.clinical.outcome import Outcome
 from dosevox.clinical.rows import centre_labels
 from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
@@ -22,20 +24,23 @@ from dosevox.ntcp.external.missing_predictors import (
     gaps_of,
     read_assumptions,
 )
+from dosevox.ntcp.external.scores import Scores, score_model
 from dosevox.ntcp.external.site_file import MIN_CELL, SiteFile, site_file_of
 from dosevox.ntcp.metrics.evaluation import Evaluation, evaluate
-from dosevox.ntcp.metrics.ranking import rank_score_within
-from dosevox.ntcp.metrics.roc import auc, compare_aucs
+from dosevox.ntcp.metrics.ranking import rank_score, rank_score_within
+from dosevox.ntcp.metrics.roc import compare_aucs
+from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import load_model
-from dosevox.ntcp.models.model import LogisticModel, RegressionModel, RiskModel, Table
+from dosevox.ntcp.models.model import LinearModel, LogisticModel, RegressionModel, Table
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.predictors import Predictor, row_names
 from dosevox.ntcp.options import ResamplingOptions
 from dosevox.ntcp.reported import Saved
 from dosevox.ntcp.resampling.bootstrap import Estimate, summarise
+from dosevox.ntcp.response.result import level_of
 from dosevox.ntcp.tables.chosen_columns import chosen_columns, refuse_validation
 from dosevox.ntcp.tables.model_outcome import model_outcome
-from dosevox.ntcp.tables.outcomes import OutcomeCoding
+from dosevox.ntcp.tables.outcomes import EventCoding
 
 AS_GIVEN = "as given"
 _DRAWS = 100
@@ -46,11 +51,12 @@ class Scenario:
     """The results under one set of assumptions.
 
     With random assumptions, ``evaluation`` is of one seeded draw, and ``auc_bootstrap`` of many.
-    ``p_against_first`` is from DeLong's paired test.
+    ``p_against_first`` is from DeLong's paired test. Unless the outcome is binary, there is no such
+    test, an AUC is Harrell's C, and only random assumptions get a bootstrap.
     """
 
     assumptions: tuple[str, ...]
-    evaluation: Evaluation
+    evaluation: Evaluation | Scores
     auc_bootstrap: Estimate
     p_against_first: float | None
 
@@ -67,26 +73,34 @@ class ExternalValidation(Saved):
     patients with an imputed value or one outside the model's range.
     """
 
-    model: RiskModel
+    model: RegressionModel
     scenarios: Mapping[str, Scenario]
     excluded: Mapping[str, str]
     remarks: Mapping[str, str]
     auc_within_centre: float | None
 
     @property
-    def evaluation(self) -> Evaluation:
+    def evaluation(self) -> Evaluation | Scores:
+        """An ``Evaluation`` of a binary outcome, and ``Scores`` of any other."""
         return next(iter(self.scenarios.values())).evaluation
 
     @property
     def auc(self) -> float:
-        return self.evaluation.auc
+        """Unless the outcome is binary, Harrell's C."""
+        main = self.evaluation
+        return main.auc if isinstance(main, Evaluation) else main.c_index
+
+    @property
+    def c_index(self) -> float:
+        return self.auc
 
     @property
     def recalibrated(self) -> LogisticModel | None:
         """The model after logistic recalibration, if it is logistic and the slope is positive."""
-        line = self.evaluation.line
-        if isinstance(self.model, LogisticModel) and line.slope > 0:
-            return self.model.recalibrated(line.intercept, line.slope)
+        main = self.evaluation
+        if isinstance(self.model, LogisticModel) and isinstance(main, Evaluation):
+            line = main.line
+            return self.model.recalibrated(line.intercept, line.slope) if line.slope > 0 else None
         return None
 
     def site_file(self, site: str, *, min_cell: int = MIN_CELL) -> SiteFile:
@@ -98,7 +112,7 @@ class ExternalValidation(Saved):
 
     def summary(self) -> dict[str, Any]:
         """All that the report shows, as JSON values. It has no patient rows, but small counts."""
-        main, line = self.evaluation, self.evaluation.line
+        main = self.evaluation
         summary = {
             "format_version": 1,
             "model": self.model.replace(voxel=None).content(),
@@ -108,26 +122,23 @@ class ExternalValidation(Saved):
                 n: s.evaluation.summary() | s.figures() for n, s in self.scenarios.items()
             },
         }
-        if self.recalibrated is not None:
-            log_odds = line.intercept + line.slope * main.log_odds
+        if self.recalibrated is not None and isinstance(main, Evaluation):
+            log_odds = main.line.intercept + main.line.slope * main.log_odds
             summary["recalibrated"] = evaluate(main.observed, expit(log_odds)).summary()
         return summary
 
     def __repr__(self) -> str:
-        return (
-            f"<ExternalValidation on {self.evaluation.observed.size} patients: AUC {self.auc:.3f}>"
-        )
+        main = self.evaluation
+        title = "AUC" if isinstance(main, Evaluation) else "C-index"
+        return f"<ExternalValidation on {main.observed.size} patients: {title} {self.auc:.3f}>"
 
 
-def risk_model(model: RegressionModel, event_from: float | None) -> RiskModel:
+def validated_form(model: RegressionModel, event_from: float | None) -> RegressionModel:
+    """Of a model of grades, ``event_from`` picks one step of the scale."""
+    if isinstance(model, LinearModel) and event_from is not None:
+        raise DosevoxError("This model predicts a value, and no event.", fix="Remove event_from.")
     if isinstance(model, OrdinalModel) and event_from is not None:
         return model.at_grade(event_from)
-    if not isinstance(model, RiskModel):
-        raise DosevoxError(
-            "Only a model of a binary outcome can be validated here.",
-            fix="For a model of grades, set event_from to the grade that is to be validated. "
-            "Otherwise predict with it, and score the predictions, as with dv.concordance.",
-        )
     return model
 
 
@@ -136,6 +147,8 @@ def validate_model(
     table: Table,
     *,
     outcome: str | None = None,
+    time: str | None = None,
+    horizon: float | None = None,
     assume: Mapping[str, Any] | None = None,
     scenarios: Mapping[str, Mapping[str, Any]] | None = None,
     centre: str | None = None,
@@ -143,9 +156,9 @@ def validate_model(
     bootstraps: int = ResamplingOptions.bootstraps,
     extrapolate: bool = False,
     seed: int = ResamplingOptions.seed,
-    **coding: Unpack[OutcomeCoding],
+    **coding: Unpack[EventCoding],
 ) -> ExternalValidation:
-    """Apply a model unchanged to a cohort, and score it.
+    """Apply a model of any kind unchanged to a cohort, and score it.
 
     Parameters
     ----------
@@ -153,6 +166,9 @@ def validate_model(
         A model, a model file, or the name of a published model.
     outcome
         The column of outcomes: by default the one that the model was developed on.
+    time, horizon
+        For a Cox model: the column of times, by default the model's; and the time at which risks
+        are compared, by default halfway to the model's last event.
     assume
         By predictor, what stands in where it is lacking: a value, or the fields of ``Assumption``.
     scenarios
@@ -168,7 +184,8 @@ def validate_model(
     bootstraps, seed
         The resamples for the AUC's interval, and the seed that draws them.
     **coding
-        What the outcome's values mean, as in `fit_logistic`.
+        What the outcome's values mean, where they are not written as the model's were. Another
+        event than the model's is refused. Of a model of grades, ``event_from`` validates one step.
 
     Returns
     -------
@@ -179,25 +196,29 @@ def validate_model(
     --------
     >>> dv.validate_model("huang_2012", table, outcome="grade", event_from=2).auc
     """
-    model = risk_model(
+    model = validated_form(
         load_model(model) if isinstance(model, str | PathLike) else model, coding.get("event_from")
     )
     ResamplingOptions(bootstraps=bootstraps)
     table, outcome = as_table(table), outcome or model.outcome
-    read = model_outcome(model, table, outcome, coding)
+    if not (is_timed := isinstance(model, CoxModel)) and (time or horizon is not None):
+        raise DosevoxError("time and horizon are for a Cox model.", fix="Leave them out.")
+    level = level_of(model, horizon=horizon) if is_timed else {}
+    read = model_outcome(model, table, outcome, coding, time)
     refuse_validation(chosen_columns(table, [p.name for p in model.predictors], measured=False))
     y, rng = read.values, np.random.default_rng(abs(seed))
     assumed = {
         name: read_assumptions({**(assume or {}), **stated}, model.predictors)
         for name, stated in (scenarios or {AS_GIVEN: {}}).items()
     }
-    draws, ids = {}, np.array(row_names(table))
+    draws, firsts, ids = {}, {}, np.array(row_names(table))
     reasons = np.where(np.isnan(y), f"no value of {outcome}", "").astype(object)
+    reasons[~read.known & ~np.isnan(y)] = "no time"
     remarks = np.empty(0)
     for name, assumptions in assumed.items():
         count = _DRAWS if any(assumption.is_random for assumption in assumptions.values()) else 1
         tables = (assumed_table(table, assumptions, rng) for _ in range(count))
-        first = next(tables)
+        first = firsts[name] = next(tables)
         draws[name] = np.array(
             [model.linear_predictor(t, extrapolate=extrapolate) for t in chain([first], tables)]
         )
@@ -206,26 +227,32 @@ def validate_model(
         remarks = remarks if remarks.size else found
     used = reasons == ""
     excluded = {**(refused or {}), **dict(zip(ids[~used].tolist(), reasons[~used], strict=True))}
-    if np.unique(y[used]).size < 2:
+    if not (y[used].any() if is_timed else np.unique(y[used]).size > 1):
         raise DosevoxError(
             f"{used.sum()} patients can be scored, and their outcomes don't differ. Left out: "
             f"{quoted(f'{patient}: {why}' for patient, why in excluded.items())}.",
             fix="Fill in what is missing, or state an assumption for it.",
         )
-    y, main = y[used], expit(next(iter(draws.values()))[0, used])
+    read, main = read.take(used), next(iter(draws.values()))[0, used]
     results = {}
-    for place, (name, log_odds) in enumerate(draws.items()):
-        risks = expit(log_odds[:, used])
+    for place, (name, drawn) in enumerate(draws.items()):
+        linear, described, p = drawn[:, used], _described(assumed[name], table[used]), None
+        scores: Evaluation | Scores
+        if is_binary := read.traits.two_groups:
+            linear = expit(linear)
+            scores = evaluate(read.values, linear[0])
+            p = compare_aucs(read.values, linear[0], expit(main)).p if place else None
+        else:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # In the remarks.
+                scores = score_model(model, read, firsts[name][used], level)
+        resamples = bootstraps * (is_binary or len(linear) > 1)
         results[name] = Scenario(
-            _described(assumed[name], table[used]),
-            evaluate(y, risks[0]),
-            _bootstrap_auc(y, risks, bootstraps, abs(seed)),
-            compare_aucs(y, risks[0], main).p if place else None,
+            described, scores, _bootstrap(read, linear, resamples, abs(seed)), p
         )
     within = None
     if centre is not None:
         centres = centre_labels(table[find_column(table, centre)][used])
-        within = rank_score_within(read.take(used), main, centres)
+        within = rank_score_within(read, main, centres)
     noted = {str(ids[row]): remarks[row] for row in np.flatnonzero(used) if remarks[row]}
     return ExternalValidation(model, results, excluded, noted, within)
 
@@ -239,11 +266,12 @@ def _described(assumptions: Mapping[Predictor, Assumption], table: pd.DataFrame)
     return tuple(described)
 
 
-def _bootstrap_auc(y: Array, risks: Array, resamples: int, seed: int) -> Estimate:
+def _bootstrap(outcome: Outcome, risks: Array, resamples: int, seed: int) -> Estimate:
     """Resampled within each outcome, so that none fails, and over the draws in turn."""
-    rng, classes = np.random.default_rng(seed), [np.flatnonzero(y == kind) for kind in (0, 1)]
+    rng, kinds = np.random.default_rng(seed), outcome.values * outcome.traits.has_events
+    classes = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
     aucs = np.empty(resamples)
     for number in range(resamples):
         rows = np.concatenate([part[rng.integers(part.size, size=part.size)] for part in classes])
-        aucs[number] = auc(y[rows], risks[number % len(risks), rows])
+        aucs[number] = rank_score(outcome.take(rows), risks[number % len(risks), rows])
     return summarise(aucs)

@@ -105,11 +105,17 @@ class Predictor(Record):
         """Which values can hardly be of this quantity in this unit."""
         if self.range is None:
             return np.zeros(len(values), dtype=bool)
-        low, high = self.range
+        least, most, _ = self.plausible
+        tiny = (values > 0) & (values < self._tiny_below(values[~np.isnan(values)], *self.range))
+        return (values < least) | (values > most) | tiny
+
+    @property
+    def plausible(self) -> tuple[float, float, float]:
+        """For one patient: the least and greatest value, and the least one above zero."""
+        low, high = self.range or (0, 0)
         margin = _FAR_BEYOND * max(high - low, abs(high) / 4)
         least = 0 if low >= 0 and self.unit in _NEVER_NEGATIVE else -np.inf
-        tiny = (values > 0) & (values < self._tiny_below(values[~np.isnan(values)], low, high))
-        return (values < max(low - margin, least)) | (values > high + margin) | tiny
+        return max(low - margin, least), high + margin, self._tiny_below(np.zeros(1), low, high)
 
     def _tiny_below(self, known: Array, low: float, high: float) -> float:
         """If the column as a whole is too small for this unit, the bound that shows it. Else 0."""

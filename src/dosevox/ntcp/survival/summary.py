@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dosevox.io.json_values import plain
+from dosevox.ntcp.survival.calibration import group_limits, held_out_calibration
 from dosevox.ntcp.survival.groups import curves_by_group
 from dosevox.ntcp.survival.hazard_ratios import univariable
 from dosevox.regression.survival_curves import chi_square_p
@@ -71,9 +72,14 @@ def summarise_survival(found: "SurvivalAnalysis", *, exact_curves: bool) -> dict
             "folds_by_term": dict(chosen.most_common()),
             "risk_groups": risk_groups,
         }
-    if model:
+    if model and (development := found.development):
+        summary["validation"]["calibration"] = held_out_calibration(development)
+        summary["validation"]["group_limits"] = group_limits(development, found.options.risk_groups)
+        if not development.searched or len(model.predictors) > 1:  # A study has each region's.
+            summary["dose_response"] = [each.summary() for each in development.dose_responses]
         tests = found.tests
         summary["model"] = {
+            "content": model.replace(voxel=None).content(),
             "method": model.method,
             "notes": model.notes,
             "units": {p.name: p.unit for p in model.predictors if p.unit},

@@ -32,6 +32,8 @@ def model_outcome(
     stored = model.coding.keywords if model.coding else {}
     given["missing"] = [*stored.pop("missing", ()), *given.get("missing", ())]
     if model.kind in ("ordinal", "linear"):
+        # A site may lack a grade.
+        given["real_values"] = [*given.get("real_values", ()), *getattr(model, "grades", ())]
         scale = "ordinal" if model.kind == "ordinal" else "continuous"
         return table_outcome(table, column, given, **{scale: True})
     time = time or getattr(model, "time", None)

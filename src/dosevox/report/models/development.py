@@ -22,6 +22,7 @@ from dosevox.report.models.performance import (
     with_limits,
     youden_table,
 )
+from dosevox.report.models.response import stored_response_blocks
 from dosevox.report.wording import MISSING, count, fixed, join_words, p_equals, p_value, percent
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def development_sections(
     sections = [
         Section("Result", _result(summary)),
         Section("Model", model_blocks(summary["model"], prefix=prefix, brief=brief)),
+        Section("Dose-response", stored_response_blocks(summary.get("dose_response", ()), prefix)),
         Section("Performance", _performance(summary, prefix, brief)),
         Section("Selection", [] if brief else _selection(summary, prefix)),
         Section("Cohort", _cohort(summary, prefix, brief)),

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from dosevox.report.blocks import Block, Bullets, Chart, Facts, Note, Section, Table, Text
+from dosevox.report.blocks import Block, Chart, Facts, Note, Section, Table, Text
 from dosevox.report.figures import BLUE
 from dosevox.report.models import charts
 from dosevox.report.models.charts import numbers
 from dosevox.report.models.model import model_blocks
 from dosevox.report.models.performance import (
     CALIBRATION,
+    assumption_blocks,
     estimate_text,
     threshold_table,
     with_limits,
@@ -45,8 +46,7 @@ def validation_sections(summary: Summary) -> list[Section]:
         result.append(
             Note(f"The rarer outcome has only {count(rarer, 'patient')}: mind the limits.")
         )
-    if assumed := _assumptions(scenarios):
-        result += [Note("These results rest on assumed values.", warning=True), Bullets(assumed)]
+    result += assumption_blocks(scenarios, "These results rest on")
     groups, rates = {"As given": main["risk_groups"]}, {"As given": main["thresholds"]}
     recalibration: list[Block] = []
     if refit := summary.get("recalibrated"):
@@ -77,10 +77,6 @@ def validation_sections(summary: Summary) -> list[Section]:
     ]
 
 
-def _assumptions(figures: Mapping[str, Summary]) -> list[str]:
-    return [f"{n}: {'; '.join(f['assumptions'])}." for n, f in figures.items() if f["assumptions"]]
-
-
 def _figure_column(figures: Summary) -> dict[str, str]:
     return {
         "Patients": f"{figures['patients']:,}",
@@ -100,7 +96,7 @@ def _scenario_table(scenarios: Mapping[str, Summary]) -> Table:
     if len(scenarios) > 1:
         for name, figures in scenarios.items():
             columns[name]["DeLong's p against the first"] = p_value(figures["p_against_first"])
-    if _assumptions(scenarios):
+    if any(figures["assumptions"] for figures in scenarios.values()):
         caption += " Where values are drawn at random, only the bootstrap AUC covers many draws."
     return Table(pd.DataFrame(columns).reset_index(names="Measure", allow_duplicates=True), caption)
 
@@ -145,8 +141,7 @@ def pooled_sections(summary: Summary) -> list[Section]:
         Table(table.iloc[:, -4:].reset_index(names="Site"), "Each site's calibration."),
         charts.forest_chart(aucs, label="AUC", name="sites", reference=0.5, log=False),
     ]
-    if assumed := _assumptions(sites):
-        by_site += [Note("These sites assumed values.", warning=True), Bullets(assumed)]
+    by_site += assumption_blocks(sites, "These sites used")
     return [
         Section("Overall", [Facts(facts), overall, *_bounded_charts(summary["thresholds"])]),
         Section("Sites", by_site),

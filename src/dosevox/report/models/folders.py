@@ -21,6 +21,7 @@ from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.external.pooling import PooledValidation
 from dosevox.ntcp.external.site_file import MIN_CELL
 from dosevox.ntcp.external.validation import ExternalValidation
+from dosevox.ntcp.response.result import DoseResponse
 from dosevox.ntcp.survival.analysis import SurvivalAnalysis
 from dosevox.ntcp.survival.summary import RISK_GROUP_LABELS
 from dosevox.ntcp.tables.horizon import outcome_by_horizon
@@ -70,12 +71,14 @@ def _developed(comparison: pd.DataFrame) -> set[str]:
 _VALIDATION = ("validation.json", "aggregates.json", "recalibrated.json")
 _SURVIVAL = ("summary.json", "patients.csv", "model.json", *(f"{t}.csv" for t in _COX_TABLES))
 _COMPARISON = ("comparison.csv", "delong.csv", "predictions.csv", "shap.csv")
+_RESPONSE = ("dose_response.json", "curve.csv", "constraints.csv")
 _LAYOUTS = {
     layout.command: layout
     for layout in (
         _Layout("fit", ("development.json", "model.json"), ("model",), figures="report_figures"),
         _Layout("validate", _VALIDATION, ("scenarios",), "validation.html", "validation_figures"),
         _Layout("pool", ("pooled.json",), ("sites", "exact"), "pooled.html", "pooled_figures"),
+        _Layout("response", _RESPONSE, ("observed_doses", "d50")),
         _Layout("survival", _SURVIVAL, ("median_follow_up",)),
         _Layout("compare", _COMPARISON, ("cohort", "model", "apparent", "auc_validated")),
     )
@@ -128,6 +131,12 @@ def _validation(found: ExternalValidation, site: str = "site", min_cell: int = M
     except DosevoxError as error:
         warnings.warn(f"There are no aggregates to send back. {error}", stacklevel=5)
     return _Folder("validate", files | {"recalibrated.json": found.recalibrated})
+
+
+@_folder.register
+def _response(found: DoseResponse) -> _Folder:
+    files = found.summary(), found.curve, found.constraints.replace([np.inf, -np.inf], np.nan)
+    return _Folder("response", dict(zip(_RESPONSE, files, strict=True)))
 
 
 @_folder.register

@@ -10,14 +10,18 @@ from scipy.special import expit, logit
 
 from dosevox.core.arrays import Array
 from dosevox.core.values import label
+from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import model_from_content
 from dosevox.ntcp.models.lkb import LkbModel
-from dosevox.ntcp.models.model import LogisticModel, RegressionModel, RiskModel
+from dosevox.ntcp.models.model import RegressionModel, RiskModel
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.predictors import Predictor
+from dosevox.ntcp.response.curve import typical_value
 from dosevox.report.blocks import Block, Chart, Note, Table, Text
 from dosevox.report.figures import BLUE, INK
+from dosevox.report.models.baseline import baseline_blocks
 from dosevox.report.models.charts import forest_chart, numbers, short
+from dosevox.report.models.formula import formula_blocks
 from dosevox.report.wording import join_words, number, p_value
 
 if TYPE_CHECKING:
@@ -65,11 +69,11 @@ def model_blocks(
     about = [f"{model.method}.", model.endpoint and f"Endpoint: {model.endpoint}.", model.source]
     blocks: list[Block] = [Text(" ".join(filter(None, about)).removeprefix(". "))]
     blocks += [Note(note) for note in model.notes]
-    blocks.append(_coefficient_table(model))
+    blocks += [_coefficient_table(model), *formula_blocks(model)]
     if isinstance(model, LkbModel):
         return [*blocks, _lkb_curve(model, prefix)]
-    if isinstance(model, OrdinalModel):
-        blocks.append(_grade_table(model))
+    if isinstance(model, CoxModel):
+        blocks += baseline_blocks(model, prefix)
     effects = [e for e in _effects(model) if e.span > 0 or model.multiplies(e.predictor)]
     if not effects:
         return blocks
@@ -107,18 +111,8 @@ def _coefficient_table(model: RegressionModel) -> Table:
         frame[[title, f"{title[0]}R lower", f"{title[0]}R upper"]] = ratios.to_numpy()
     if not isinstance(model, LkbModel):
         frame.insert(0, "Meaning", [_meaning(model, owners.get(term)) for term in frame.index])
-    if isinstance(model, LogisticModel):
-        caption += " NTCP = 1 / (1 + exp(−S)), where S is the sum of each estimate times its term."
     frame = frame.dropna(axis=1, how="all").rename_axis("Term").reset_index()
     return Table(frame, caption, {"p": p_value, "Estimate": lambda value: number(value, 4)})
-
-
-def _grade_table(model: OrdinalModel) -> Table:
-    frame = pd.DataFrame(
-        {"Grade, or worse": map(label, model.grades[1:]), "Intercept": model.intercepts}
-    )
-    caption = "NTCP = 1 / (1 + exp(−S)), where S is the grade's intercept plus the terms."
-    return Table(frame, caption, {"Intercept": lambda value: number(value, 4)})
 
 
 def _meaning(model: RegressionModel, predictor: Predictor | None) -> str:
@@ -149,19 +143,10 @@ def _forest(model: RegressionModel, prefix: str) -> Chart:
     return forest_chart(rows, label=model.ratio_title, name=f"{prefix}forest", caption=caption)
 
 
-def _typical(model: RegressionModel, predictor: Predictor) -> float | str:
-    if not predictor.range:
-        return (predictor.categories or ("",))[0]
-    plain, logged = (model.terms.get(name) for name in (predictor.name, f"log({predictor.name})"))
-    if logged and logged.mean is not None:
-        return float(np.exp(logged.mean))
-    return plain.mean if plain and plain.mean is not None else float(np.mean(predictor.range))
-
-
 def _curve(
     model: RegressionModel, effect: _Effect, groups: _Effect | None, prefix: str, others: str
 ) -> Chart:
-    name, usual = effect.predictor.name, {p.name: _typical(model, p) for p in model.predictors}
+    name, usual = effect.predictor.name, {p.name: typical_value(model, p) for p in model.predictors}
     usual |= {model.centre_column: ""} if model.centre_column else {}
 
     def draw(ax: "Axes") -> None:

@@ -11,7 +11,9 @@ from dosevox.ntcp.comparison.result import Comparison
 from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.external.pooling import PooledValidation
 from dosevox.ntcp.external.validation import ExternalValidation
-from dosevox.ntcp.models.model import RegressionModel
+from dosevox.ntcp.models.model import RegressionModel, RiskModel
+from dosevox.ntcp.response.describe import dose_predictors, model_response
+from dosevox.ntcp.response.result import DoseResponse
 from dosevox.ntcp.survival.analysis import SurvivalAnalysis
 from dosevox.report.blocks import Chart, Section, walk
 from dosevox.report.figures import plot
@@ -19,6 +21,8 @@ from dosevox.report.models.development import development_sections
 from dosevox.report.models.external import pooled_sections, validation_sections
 from dosevox.report.models.model import model_blocks
 from dosevox.report.models.performance import patient_list
+from dosevox.report.models.response import response_blocks, responses_blocks
+from dosevox.report.models.scores import pooled_score_sections, scored_sections
 from dosevox.report.page import write_page
 from dosevox.report.survival.comparison import comparison_sections
 from dosevox.report.survival.sections import survival_sections
@@ -40,7 +44,22 @@ def _page(result: object) -> _Page:
 
 @_page.register
 def _model(model: RegressionModel) -> _Page:
-    return _Page("NTCP model", model.name, [Section("Model", model_blocks(model.content()))])
+    responses = (model_response(model, dose) for dose in dose_predictors(model))
+    sections = [
+        Section("Model", model_blocks(model.content())),
+        Section("Dose-response", responses_blocks(responses)),
+    ]
+    return _Page("NTCP model", model.name, sections)
+
+
+@_page.register
+def _response(found: DoseResponse) -> _Page:
+    sections = [
+        Section("Dose-response", response_blocks(found)),
+        Section("Model", model_blocks(found.model.content(), brief=True)),
+        Section("Patients", patient_list(found.excluded, "left out")),
+    ]
+    return _Page("Dose-response and constraints", found.model.endpoint, sections)
 
 
 @_page.register
@@ -54,7 +73,8 @@ def _development(found: Development) -> _Page:
 @_page.register
 def _validation(found: ExternalValidation) -> _Page:
     lists = patient_list(found.excluded, "left out") + patient_list(found.remarks, "with remarks")
-    sections = [*validation_sections(found.summary()), Section("Patients", lists)]
+    own = validation_sections if isinstance(found.model, RiskModel) else scored_sections
+    sections = [*own(found.summary()), Section("Patients", lists)]
     return _Page("External validation", found.model.name or found.model.endpoint, sections)
 
 
@@ -62,7 +82,8 @@ def _validation(found: ExternalValidation) -> _Page:
 def _pooled(found: PooledValidation) -> _Page:
     summary = found.summary()
     subtitle = summary["model"] or summary["endpoint"]
-    return _Page("Pooled validation", subtitle, pooled_sections(summary))
+    own = pooled_sections if found.bounded else pooled_score_sections
+    return _Page("Pooled validation", subtitle, own(summary))
 
 
 @_page.register

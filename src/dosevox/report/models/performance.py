@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from dosevox.report.blocks import Block, Details, Table, Text
+from dosevox.report.blocks import Block, Bullets, Details, Note, Table, Text
 from dosevox.report.wording import count, fixed, interval
 
 CALIBRATION = {
@@ -74,6 +74,14 @@ def rising_blocks(doses: Sequence[str]) -> list[Block]:
         "allow_protective (--allow-protective) frees those that it lists."
     )
     return [Text(text)] if doses else []
+
+
+def assumption_blocks(figures: Mapping[str, Any], subject: str) -> list[Block]:
+    """What each scenario or site assumed, if anything."""
+    assumed = [
+        f"{n}: {'; '.join(f['assumptions'])}." for n, f in figures.items() if f["assumptions"]
+    ]
+    return [Note(f"{subject} assumed values.", warning=True), Bullets(assumed)] if assumed else []
 
 
 def score_names(figures: Mapping[str, Any]) -> tuple[str, str]:

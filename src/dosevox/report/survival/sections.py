@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from dosevox.ntcp.models.files import model_from_content
 from dosevox.ntcp.survival.hazard_ratios import WHOLE_MODEL
 from dosevox.report.blocks import Block, Bullets, Chart, Facts, Note, Section, Table, Text
 from dosevox.report.figures import BLUE, GREY
-from dosevox.report.models.charts import forest_chart
+from dosevox.report.models.baseline import baseline_blocks
+from dosevox.report.models.charts import calibration_chart, forest_chart
+from dosevox.report.models.formula import formula_blocks
 from dosevox.report.models.performance import (
     INTERVAL_METHOD,
     rising_blocks,
     validated_facts,
     verdict,
 )
+from dosevox.report.models.response import stored_response_blocks
 from dosevox.report.survival.curves import curves_chart, medians_table
 from dosevox.report.wording import MISSING, count, join_words, number, p_value
 
@@ -31,6 +35,8 @@ def survival_sections(summary: Summary, *, name: str = "") -> list[Section]:
     parts = {
         "Follow-up": _follow_up(summary, name),
         "Cox models": _models(summary, name),
+        "Formula and baseline": _formula(summary, name),
+        "Dose-response": stored_response_blocks(summary.get("dose_response", ()), f"{name} "),
         "Validation and risk groups": _validation(summary, name),
         "Methods": _methods(summary),
     }
@@ -104,6 +110,13 @@ def _models(summary: Summary, name: str) -> Iterator[Block]:
         yield Note(text, warning=True)
 
 
+def _formula(summary: Summary, name: str) -> list[Block]:
+    if not (content := summary.get("model", {}).get("content")):
+        return []
+    model: Any = model_from_content(content)
+    return [*formula_blocks(model), *baseline_blocks(model, f"{name} ")]
+
+
 def _ratio_table(rows: Sequence[Summary], model: Summary, caption: str) -> Table:
     def meaning(row: Summary) -> str:
         predictor = row["predictor"]
@@ -170,12 +183,24 @@ def _validation(summary: Summary, name: str) -> Iterator[Block]:
     yield from (
         Note(f"A fold failed. {why}", True) for why in dict.fromkeys(validation["failures"])
     )
+    if (calibration := validation.get("calibration")) and calibration["groups"]["patients"]:
+        yield calibration_chart(
+            {"Cross-validated": calibration["groups"]},
+            name=f"{name} calibration",
+            caption=f"Calibration of the risk by {summary['time']} = {calibration['horizon']:g}.",
+            limits=False,
+        )
     if groups["curves"]:
         caption = "Risk groups. Each patient is placed by a model and limits from the other folds."
         yield curves_chart(
             groups, name=f"{name} risk groups", caption=caption, time_label=summary["time"]
         )
         yield medians_table(groups, caption="The held-out risk groups.", time_label=summary["time"])
+    if limits := validation.get("group_limits"):
+        yield Text(
+            "For a new patient, the risk groups part at a relative hazard, exp(S), of "
+            f"{join_words(f'{limit:g}' for limit in limits)}."
+        )
     if groups["log_rank"]:
         yield Text(
             "The folds' models share patients, which up to doubles the variance of the log-rank "

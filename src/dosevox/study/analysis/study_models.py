@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -22,6 +23,7 @@ from dosevox.study.analysis.folds import dose_column
 from dosevox.study.analysis.interactions import Interaction
 from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Validated
+from dosevox.study.analysis.response import region_response
 from dosevox.study.cohort.measures import metric_column
 from dosevox.study.cohort.source import reading_rules
 from dosevox.study.doses.pattern import DosePattern
@@ -54,13 +56,15 @@ def study_models(
         used = {p.name: sources[p.name] for p in model.predictors if p.name in sources}
         section = job.origin.voxel_section
         voxel = section(used, weightings, carried, pattern) if used and section else None
-        stated = {
+        stated: dict[str, Any] = {
             "name": name,
             "voxel": voxel,
             "coding": coding,
             "endpoint": outcome.label or _endpoint(model, coding),
             "predictors": [_stated(job, p, used.get(p.name)) for p in model.predictors],
         }
+        if name in finding.regions:
+            validated.summary["dose_response"] = region_response(finding, name, stated["endpoint"])
         return replace(validated, model=model.replace(**stated))
 
     return {name: travelling(name, validated) for name, validated in models.items()}
