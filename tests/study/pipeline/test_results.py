@@ -109,6 +109,11 @@ def test_outcomes_of_every_kind_share_one_registration(copy):
     }
     assert result.summary["models"]["combined"]["auc_validated"] > 0.5
     assert {"p_fdr", "p_cluster_mass", "odds_ratio"} <= set(result.maps)
+    for folder in (copy.results, result.outcomes["time"].folder):
+        found = dv.dose_response(folder, dose="uncorrected", at={"age": 70})
+        assert found.at["age"] == 70 and list(found.ratios.index) == ["crude", "adjusted"]
+        assert found.curve.risk.is_monotonic_increasing and len(found.observed)
+    assert "Dose-response" in (copy.results / "report.html").read_text("utf-8")
     for name, effect in {"score": "slope", "time": "hazard_ratio"}.items():
         other = result.outcomes[name]
         assert effect in other.maps

@@ -16,6 +16,7 @@ from dosevox.report.study.sections.prediction import model_sections, prediction_
 from dosevox.report.study.sections.regions import region_blocks, skin_remarks
 from dosevox.report.study.sections.registration import registration_blocks
 from dosevox.report.study.sections.replication import replication_blocks
+from dosevox.report.study.sections.response import dose_response_blocks
 from dosevox.report.study.sections.robustness import robustness_blocks
 from dosevox.report.study.sections.settings import settings_blocks
 from dosevox.report.study.sections.significance import map_blocks, permutation_blocks
@@ -105,6 +106,7 @@ def evidence_sections(scene: Scene, first_page: str = "") -> list[Section]:
     return [
         Section("Replication", replication_blocks(scene)),
         Section("Sources", source_blocks(scene)),
+        Section("Dose-response", dose_response_blocks(scene.result.summary)),
         Section("Maps", [*map_blocks(scene), *organ_blocks(scene.result)]),
         Section("Interactions", interaction_blocks(scene)),
         Section("Patients", patient_blocks(scene.result)),

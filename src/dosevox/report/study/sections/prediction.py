@@ -57,7 +57,7 @@ def model_sections(summary: Summary) -> list[Section]:
         is_old = summary["format_version"] == 1  # Later models name the side of the treatment.
         if name == COMBINED and is_old and (side := terms.mirrored(summary)):
             blocks.append(Note(f"In the names of DVH metrics, {side} stands for ipsilateral."))
-        for part in _detail_parts(_in_words(details, summary), name, summary):
+        for part in _detail_parts(in_words(details, summary), name, summary):
             blocks.append(Heading(part.title.removeprefix(f"{name}: ")))
             blocks += [_with_file_name(block, summary) for block in part.blocks]
         if name != COMBINED and terms.kind(summary).two_groups:
@@ -76,7 +76,7 @@ def _our_names(summary: Summary) -> dict[str, str]:
     }
 
 
-def _in_words(details: Mapping[str, Any], summary: Summary) -> dict[str, Any]:
+def in_words(details: Mapping[str, Any], summary: Summary) -> dict[str, Any]:
     """A model's details with the outcome's title, and with words for the names that we made."""
     words = _our_names(summary)
     ours = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b")

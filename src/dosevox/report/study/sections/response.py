@@ -2,6 +2,7 @@
 
 from dosevox.io.summary import SOURCES, Summary
 from dosevox.report.blocks import Block, Note
+from dosevox.report.study.sections.prediction import in_words
 from dosevox.report.study.words.terms import MAIN_METHOD
 
 _PROXY = (
@@ -15,6 +16,6 @@ def dose_response_blocks(summary: Summary) -> list[Block]:
         if name in summary["models"] and (stored := summary["models"][name].get("dose_response")):
             from dosevox.report.models.response import stored_response_blocks
 
-            blocks = stored_response_blocks([stored], f"{name}_")
+            blocks = stored_response_blocks([in_words(stored, summary)], f"{name}_")
             return blocks if name == SOURCES else [Note(_PROXY, warning=True), *blocks]
     return []
