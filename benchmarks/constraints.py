@@ -17,7 +17,6 @@ from scipy.special import expit, log_expit, logit
 from sources import Bench
 
 import dosevox as dv
-from dosevox.inference.sources.search import QUICK
 
 RISKS = (0.2, 0.5)
 # By kind: how outcomes are drawn, the keywords, and the effect at which a risk is reached.
@@ -43,7 +42,7 @@ def one_cohort(bench, row, effect, rng):
     gland = bench.data.own_parotid
     drawn, name, dose = draw(effect * cases.standard(gland), rng), "parotid_Dmean", gland
     if source == "sources":
-        if not (found := bench.locate(effort=QUICK, **drawn)).sources:
+        if not (found := bench.locate(**drawn)).sources:
             return None
         weights = found.weights[bench.data.mask]
         name, dose = "sources", (bench.data.filled @ weights / abs(weights).sum()).astype(float)

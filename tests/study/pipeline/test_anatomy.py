@@ -139,7 +139,12 @@ def test_mirrored_patients_line_up_and_export_undoes_the_mirror(copy, finished, 
     table["side"] = np.where(table.patient_id.isin(turned), "R", "L")
     table.to_csv(copy.root / "outcomes.csv", index=False)
 
-    result = copy.set(cohort={"side_column": "side", "mirror_to": "left"}).run()
+    model = {"dvh": {"lung_left": ["Dmean"]}, "selection": "none"}
+    result = copy.set(cohort={"side_column": "side", "mirror_to": "left"}, model=model).run()
+    both = {"lung_left": ["Dmean"], "lung_right": ["Dmean"]}
+    treated = dv.extract_features(copy.study, dvh=both, n_jobs=1).lung_ipsilateral_Dmean
+    term = dv.load_model(copy.results / "models/combined.json").terms["lung_ipsilateral_Dmean"]
+    assert term.mean == pytest.approx(treated.mean(), rel=1e-3)
     assert result.summary["registration"]["mirrored"] == "left"
     assert region_agreement(result, finished) > 0.999
     for each in (result, shareable_result(result)):

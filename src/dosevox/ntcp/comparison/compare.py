@@ -18,6 +18,7 @@ from dosevox.io.tables.patterns import matching_columns
 from dosevox.ntcp.comparison.result import ComparedCohort, Comparison
 from dosevox.ntcp.comparison.shap import shap_values
 from dosevox.ntcp.development.develop import develop_model
+from dosevox.ntcp.models.coding import StoredCoding
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import load_model
 from dosevox.ntcp.models.model import LogisticModel, RegressionModel, Table
@@ -25,6 +26,7 @@ from dosevox.ntcp.models.predictors import design_matrix, row_names
 from dosevox.ntcp.options import RadiomicsSelectionOptions, ResamplingOptions
 from dosevox.ntcp.selection.candidates import expand_candidates
 from dosevox.ntcp.tables.horizon import outcome_by_horizon
+from dosevox.ntcp.tables.model_outcome import model_outcome
 from dosevox.ntcp.tables.outcomes import EventCoding, event_outcome
 
 ModelSource: TypeAlias = Sequence[str] | RegressionModel | str | PathLike[str]
@@ -125,12 +127,15 @@ def compare_models(
     column = find_column(known.table, outcome)
     training = known.table.assign(**{column: known.y})
     endpoint = column if horizon is None else f"{column} by {horizon:g} ({time})"
+    stored = StoredCoding.of(coding) if horizon is None else None
     second = None if second_contours is None else as_table(second_contours)
     fitted: dict[str, RegressionModel] = {}
     developments = {}
     for name, source in track(models.items(), "Developing models", total=len(models)):
         if isinstance(source, RegressionModel | str | PathLike):
-            fitted[name] = _given_model(name, source, horizon)
+            fitted[name] = given = _given_model(name, source, horizon)
+            if given.coding:  # It must not be scored on another event than its own.
+                model_outcome(given, first.table, outcome, coding, time)
             continue
         candidates = expand_candidates(
             training,
@@ -155,7 +160,7 @@ def compare_models(
             seed=seed,
             n_jobs=n_jobs,
         )
-        fitted[name] = developments[name].model.replace(name=name)
+        fitted[name] = developments[name].model.replace(name=name, coding=stored)
     compared, notes = {}, []
     for name, cohort in read.items():
         risks = {}

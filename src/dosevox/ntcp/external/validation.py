@@ -168,7 +168,7 @@ def validate_model(
         The column of outcomes: by default the one that the model was developed on.
     time, horizon
         For a Cox model: the column of times, by default the model's; and the time at which risks
-        are compared, by default halfway to the model's last event.
+        are compared, by default a round one by which most of the model's events had come.
     assume
         By predictor, what stands in where it is lacking: a value, or the fields of ``Assumption``.
     scenarios

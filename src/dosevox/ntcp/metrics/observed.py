@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
@@ -10,6 +11,7 @@ from dosevox.ntcp.metrics.roc import Z95
 from dosevox.regression.survival_curves import cumulative_incidence
 
 _LEAST_GROUP, _MOST_GROUPS = 20, 8
+_YEARS_IN_MONTHS = (6, 12, 24, 36, 60)
 
 
 class ObservedRisk(NamedTuple):
@@ -38,16 +40,13 @@ def observed_risk(
     return _wilson(risk, max(((time >= horizon) | (outcome.values == 1) | rivals).sum(), 1))
 
 
-def round_horizon(time: float) -> float:
-    """Two digits, rounded down, which stays within follow-up and is no patient's own time."""
-    step = 10.0 ** (np.floor(np.log10(time)) - 1) if time > 0 else 1.0
-    return float(f"{np.floor(time / step + 1e-9) * step:.12g}")
-
-
-def usual_horizon(outcome: Outcome) -> float:
-    """The median time of all patients or, if that is later, of the events."""
-    time = outcome.follow_up
-    return round_horizon(max(np.median(time), np.median(time[outcome.values == 1])))
+def usual_horizon(event_times: ArrayLike) -> float:
+    """A round time by which up to three quarters of the events had come. It is nobody's own."""
+    times = np.unique(event_times)
+    most = np.quantile(times[times > 0], 0.75) if (times > 0).any() else 1.0
+    decade = 10.0 ** np.floor(np.log10(most)) * np.array([1, 2, 3, 5])
+    rounds = np.append(decade, _YEARS_IN_MONTHS) if most < 100 else decade
+    return float(f"{rounds[rounds <= most].max():.12g}")
 
 
 def _wilson(share: float, size: float) -> ObservedRisk:

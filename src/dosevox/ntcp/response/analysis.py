@@ -62,7 +62,7 @@ def dose_response(
         The risks whose doses are listed in ``constraints``.
     grade, horizon
         The risk is that of this grade or worse (by default 2), or of the event by this time (by
-        default the median follow-up).
+        default a round one, by which most events had come).
 
     Returns
     -------

@@ -11,7 +11,6 @@ from dosevox.io.json_values import plain
 from dosevox.ntcp.estimation import fit_pipeline
 from dosevox.ntcp.fitting.fitter import Fitter
 from dosevox.ntcp.fitting.kinds import FITTERS
-from dosevox.ntcp.metrics.observed import usual_horizon
 from dosevox.ntcp.models.lkb import LkbModel
 from dosevox.ntcp.models.model import LinearModel, RegressionModel
 from dosevox.ntcp.models.ordinal import OrdinalModel
@@ -61,8 +60,6 @@ def cohort_response(
     horizon: float | None = None,
 ) -> DoseResponse:
     """``searched`` says that the outcome chose the dose's region."""
-    if horizon is None and cohort.outcome.traits.timed:
-        horizon = usual_horizon(cohort.outcome)
     level, given = level_of(model, grade, horizon), cohort.columns[dose].to_numpy(float)
     known = ~np.isnan(given)
     doses, outcome = given[known], cohort.outcome.take(known)

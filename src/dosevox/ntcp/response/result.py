@@ -8,7 +8,7 @@ import pandas as pd
 
 from dosevox.core.errors import DosevoxError
 from dosevox.io.json_values import plain
-from dosevox.ntcp.metrics.observed import round_horizon
+from dosevox.ntcp.metrics.observed import usual_horizon
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import model_from_content
 from dosevox.ntcp.models.model import LinearModel, RegressionModel
@@ -25,7 +25,7 @@ _USUAL_GRADE = 2
 def level_of(
     model: RegressionModel, grade: float | None = None, horizon: float | None = None
 ) -> dict[str, Any]:
-    """Which risk of the model is meant: by default grade 2 or worse, or halfway through time."""
+    """Which risk of the model is meant: by default grade 2 or worse, or by a round time."""
     if isinstance(model, LinearModel):
         raise DosevoxError(
             "A continuous outcome has no risk, and so no constraint.",
@@ -40,8 +40,7 @@ def level_of(
         usual = _USUAL_GRADE if _USUAL_GRADE in steps else steps[(len(steps) - 1) // 2]
         return {"grade": usual if grade is None else grade}
     if isinstance(model, CoxModel):
-        last = model.baseline.time[-1] if model.baseline.time else model.longest_time
-        return {"horizon": round_horizon(last / 2) if horizon is None else horizon}
+        return {"horizon": usual_horizon(model.baseline.time) if horizon is None else horizon}
     return {}
 
 

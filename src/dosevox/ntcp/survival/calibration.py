@@ -19,10 +19,10 @@ _SCORE = "score"
 def held_out_calibration(found: Development) -> dict[str, Any] | None:
     """On the first repeat's folds. A competing hazard follows each fold's linear predictor."""
     cohort, folds = found.cohort, found.cross_validation
-    horizon, risks = usual_horizon(cohort.outcome), np.full(cohort.y.size, np.nan)
+    horizon, risks = usual_horizon(cohort.time[cohort.event]), np.full(cohort.y.size, np.nan)
     predictor, terms = Predictor(name=_SCORE, range=(0, 1)), {_SCORE: Term(estimate=1)}
     for here, score, _ in folds.models[: np.unique(folds.folds[0]).size]:
-        if not (horizon and cohort.event[~here].any()):
+        if not cohort.event[~here].any():
             return None
         trained = replace(cohort, outcome=cohort.outcome.take(~here))
         fields = Cox().own_fields(score[~here, None], terms, trained) | {"longest_time": horizon}

@@ -1,5 +1,6 @@
 // Applies a model file's content as ntcp/models does. A browser test holds the two together.
 (() => {
+  const DIGITS = { minimumSignificantDigits: 3, maximumSignificantDigits: 3 };
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const dot = (a, b) => sum(a.map((value, i) => value * b[i]));
   const expit = (s) => 1 / (1 + Math.exp(-s));
@@ -157,7 +158,7 @@
     for (const { title, at, level, plain } of predictions(model, x, horizon)) {
       const values = [0, ...(model.uncertainty ? margins(model, x, level) : [])].map(at);
       const [value, ...limits] = values.map((v) =>
-        plain ? `${+v.toPrecision(3)}` : `${(100 * v).toFixed(1)}%`,
+        plain ? v.toLocaleString("en", DIGITS) : `${(100 * v).toFixed(1)}%`,
       );
       const line = element(result, "p", `${title}: `);
       element(line, "strong", value);

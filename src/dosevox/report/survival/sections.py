@@ -199,7 +199,7 @@ def _validation(summary: Summary, name: str) -> Iterator[Block]:
     if limits := validation.get("group_limits"):
         yield Text(
             "For a new patient, the risk groups part at a relative hazard, exp(S), of "
-            f"{join_words(f'{limit:g}' for limit in limits)}."
+            f"{join_words(number(limit, 2) for limit in limits)}."
         )
     if groups["log_rank"]:
         yield Text(
