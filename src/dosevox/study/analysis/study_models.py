@@ -25,7 +25,6 @@ from dosevox.study.analysis.job import Job
 from dosevox.study.analysis.models import Validated
 from dosevox.study.analysis.response import region_response
 from dosevox.study.cohort.measures import metric_column
-from dosevox.study.cohort.source import reading_rules
 from dosevox.study.doses.pattern import DosePattern
 
 
@@ -86,7 +85,7 @@ def _stated(job: Job, predictor: Predictor, source: Mapping[str, str] | None) ->
 
 def _lateral_names(job: Job) -> dict[str, str]:
     """In a mirrored study, a metric's left or right is a side of the treatment, and is named so."""
-    side = reading_rules(job.study)["mirror_to"]
+    side = job.study.cohort.ipsilateral
     return {name: lateral_column(name, side) for name in job.origin.metrics}
 
 

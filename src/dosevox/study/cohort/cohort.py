@@ -149,7 +149,7 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
     mirror_to = settings.ipsilateral if outcomes else None
     if mirror_to and settings.side_from:
         unknown = [source for patient, source in sources.items() if patient not in sides]
-        sides |= _measured_sides(unknown, settings.side_from, problems)
+        sides |= measured_sides(unknown, settings.side_from, problems)
     if mirror_to:
         sources = {
             p: each.on_side(sides.get(p, mirror_to), mirror_to) for p, each in sources.items()
@@ -169,7 +169,7 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
     )
 
 
-def _measured_sides(
+def measured_sides(
     sources: list[PatientSource], structure: str, problems: list[Problem]
 ) -> dict[str, str]:
     def measure(source: PatientSource) -> tuple[str | None, list[Problem]]:

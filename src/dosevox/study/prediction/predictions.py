@@ -13,6 +13,7 @@ from dosevox.core.values import column_key, quoted
 from dosevox.io.outputs import FileOutput
 from dosevox.io.tables.files import as_table, find_column, read_table
 from dosevox.ntcp.models.cox import CoxModel
+from dosevox.ntcp.models.dose_meaning import QUANTITY_COLUMN
 from dosevox.ntcp.models.dvh_matrix import Dvhs
 from dosevox.ntcp.models.files import load_model
 from dosevox.ntcp.models.lkb import GEUD, LkbModel
@@ -54,6 +55,7 @@ class Inputs:
     ) -> list[PlanRows]:
         """This plan and others. Folders are read together, so that plans share a registration."""
         self._require_used(model)
+        model.check_columns(self.columns)
         if not self.patients:
             return [plan._from_tables(model) for plan in (self, *others)]
         return plan_rows(
@@ -112,6 +114,7 @@ class Inputs:
         """A mistyped name would leave the table's own values in force."""
         predictors = [predictor.name for predictor in model.predictors]
         others = [model.centre_column, model.outcome, self.side_column, "patient_id"]
+        others += [QUANTITY_COLUMN, "fractions"]  # A model checks its doses against these.
         used = {column_key(name) for name in [*predictors, *others] if name}
         if unused := [n for n in [*self.values, *self.columns] if column_key(n) not in used]:
             raise DosevoxError(
