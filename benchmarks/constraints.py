@@ -7,6 +7,8 @@ the true risks reach it. Limits that are open on one side count as they stand.
 """
 
 import argparse
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,9 +16,15 @@ import sources_cases as cases
 from measure import print_table
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
-from sources import Bench
+from sources import EFFORT, Bench
 
 import dosevox as dv
+from dosevox.inference.design import build_design
+from dosevox.inference.options import InferenceOptions
+from dosevox.inference.sources.draws import draw_sources
+from dosevox.inference.sources.result import describe_sources
+from dosevox.inference.sources.search import SourceSearch
+from dosevox.ntcp.response.describe import with_doubt
 
 RISKS = (0.2, 0.5)
 # By kind: how outcomes are drawn, the keywords, and the effect at which a risk is reached.
@@ -42,12 +50,18 @@ def one_cohort(bench, row, effect, rng):
     gland = bench.data.own_parotid
     drawn, name, dose = draw(effect * cases.standard(gland), rng), "parotid_Dmean", gland
     if source == "sources":
-        if not (found := bench.locate(**drawn)).sources:
+        design, rows = build_design(**drawn), np.arange(bench.patients)
+        located = SourceSearch(bench.candidates, design, rows, InferenceOptions(), 0, EFFORT).run()
+        if not located:
             return None
-        weights = found.weights[bench.data.mask]
+        draws = draw_sources(bench.candidates, [each.posterior for each in located], 0)
+        weights = describe_sources(bench.candidates, located, 0.95).weights[bench.data.mask]
         name, dose = "sources", (bench.data.filled @ weights / abs(weights).sum()).astype(float)
     table = pd.DataFrame({name: dose, "y": drawn["outcome"], "time": drawn.get("time", 0)})
     response = dv.dose_response(table, outcome="y", dose=name, real_values=dose, **keywords)
+    if source == "sources":  # As in a study.
+        model = with_doubt(response.model, name, draws.doubt_gy)
+        response = replace(response, fitted=replace(response.fitted, model=model))
     figures = {}
     for risk in RISKS:
         _, _, lower, upper, _ = response.constraint(risk)
@@ -75,6 +89,7 @@ def main():
             figures = found.mean().round(3).to_dict()
             figures["width at 50% (Gy)"] = round(found["width at 50% (Gy)"].median(), 1)
             rows.append({"case": row, "effect": effect, "cohorts": len(found), **figures})
+            print(rows[-1], file=sys.stderr, flush=True)
     print_table(pd.DataFrame(rows).fillna("").to_dict("records"))
 
 

@@ -59,6 +59,12 @@ class SourceDraws:
         """Per draw, the linear predictor of this map less that of the cohort's mean dose."""
         return (self.slopes * (self.mean_doses(dose) - self.usual_gy)).sum(axis=0)
 
+    @property
+    def doubt_gy(self) -> float:
+        """The SD over the draws of the sources' usual dose, each weighted by its effect."""
+        weights = abs(self.slopes.mean(axis=1))
+        return float(np.nanstd(np.average(self.usual_gy, axis=0, weights=weights)))
+
     def to_arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

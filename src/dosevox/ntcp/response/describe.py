@@ -49,6 +49,18 @@ def region_model(cohort: CohortTable, searched: str = "") -> RegressionModel:
     return fitter.model(fitted.training, cohort, fitted.estimates)
 
 
+def with_doubt(model: RegressionModel, dose: str, doubt_gy: float) -> RegressionModel:
+    """The model with wider limits, for a tissue whose dose may differ from ``dose`` by this SD."""
+    if (uncertainty := model.uncertainty) is None:
+        return model
+    slope = model.terms[dose].estimate + uncertainty.shrunk_by[model.slope_names.index(dose)]
+    levels = tuple(
+        level.model_copy(update={"variance": level.variance + (slope * doubt_gy) ** 2})
+        for level in uncertainty.levels
+    )
+    return model.replace(uncertainty=uncertainty.model_copy(update={"levels": levels}))
+
+
 def cohort_response(
     model: RegressionModel,
     dose: str,

@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 
 from dosevox.core.errors import DosevoxError
-from dosevox.io.summary import WHOLE_REGION
+from dosevox.io.summary import SOURCES, WHOLE_REGION
 from dosevox.ntcp.fitting.kinds import FITTERS
-from dosevox.ntcp.response.describe import cohort_response, region_model
+from dosevox.ntcp.response.describe import cohort_response, region_model, with_doubt
 from dosevox.ntcp.tables.cohort_table import read_cohort
 from dosevox.study.analysis.finding import Finding
 from dosevox.study.analysis.folds import dose_column
@@ -27,6 +27,8 @@ def region_response(finding: Finding, region: str, endpoint: str) -> dict[str, A
         model = region_model(cohort, dose * searched).replace(endpoint=endpoint)
         if dose not in model.terms:
             return None
+        if region == SOURCES and finding.sources and (draws := finding.sources.draws):
+            model = with_doubt(model, dose, draws.doubt_gy)
         return cohort_response(model, dose, cohort, fitter, searched=searched).summary()
     except DosevoxError:  # There are too few events for the covariates.
         return None

@@ -82,7 +82,7 @@ def find_sources(job: Job, search: Search, test: PermutationTest) -> SourceFindi
     p = test[MAIN_METHOD].global_p
     located = whole.run() if p is not None and p <= search.settings.alpha else []
     found, carried = describe_sources(whole.candidates, located, CREDIBLE_LEVEL), None
-    if located and job.origin.voxel_section:
+    if located:
         posteriors = [source.posterior for source in located]
         carried = draw_sources(whole.candidates, posteriors, search.settings.seed)
     summaries = [_summary(job, source) for source in found.sources]
