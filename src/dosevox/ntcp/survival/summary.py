@@ -75,11 +75,13 @@ def summarise_survival(found: "SurvivalAnalysis", *, exact_curves: bool) -> dict
     if model and (development := found.development):
         summary["validation"]["calibration"] = held_out_calibration(development)
         summary["validation"]["group_limits"] = group_limits(development, found.options.risk_groups)
-        if not development.searched or len(model.predictors) > 1:  # A study has each region's.
+        is_region = development.searched and len(model.predictors) == 1  # Its study holds that.
+        if exact_curves and not is_region:
             summary["dose_response"] = [each.summary() for each in development.dose_responses]
         tests = found.tests
         summary["model"] = {
-            "content": model.replace(voxel=None).content(),
+            # Its baseline lists the times of the events.
+            "content": model.replace(voxel=None).content() if exact_curves else None,
             "method": model.method,
             "notes": model.notes,
             "units": {p.name: p.unit for p in model.predictors if p.unit},
