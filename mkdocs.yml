@@ -60,6 +60,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            extensions: [docs/defaults.py]
             heading_level: 3
             inherited_members: true
             separate_signature: true
