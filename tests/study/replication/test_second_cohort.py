@@ -126,6 +126,13 @@ def test_a_patient_of_the_first_study_stops_it_under_any_id(first, study, tmp_pa
     assert [problem.patient for problem in error.value.problems] == ["P003"]
 
 
+def test_without_a_cache_the_first_studys_patients_are_known_by_their_folders(first, tmp_path):
+    shutil.copytree(first.folder, tmp_path / "bare", ignore=lambda *_: ["cache", "figures"])
+    file = changed(first.folder.parent / "study.toml", tmp_path, analysis={"replicate": "bare"})
+    problems = dv.check_study(file, n_jobs=1).problems
+    assert ["the folder is the same" in problem.cause for problem in problems] == [True] * 30
+
+
 def test_the_first_studys_results_are_never_replaced(first, study):
     with pytest.raises(dv.DosevoxError, match="to be replicated"):
         dv.run_study(study, out=first.folder)

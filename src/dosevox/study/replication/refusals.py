@@ -73,7 +73,7 @@ def shared_patients(
 
     Like ids show nothing, as every hospital has a P001. Like DICOM names show little more.
     """
-    earlier = first_identities(first)
+    earlier = _identities(first)
     owners = {token: id for id, tokens in earlier.items() for token in tokens}
     counts = Counter(token for tokens in earlier.values() for token in tokens)
     problems, warnings = [], []
@@ -95,17 +95,15 @@ def shared_patients(
     return problems, warnings
 
 
-def first_identities(first: FirstStudy) -> dict[str, list[str]]:
+def _identities(first: FirstStudy) -> dict[str, list[str]]:
     """One-way tokens of the first study's patients, as far as its folder holds any."""
     tables = (each.tables.get("region_doses", {}) for each in first.outcomes.values())
     ids = {id for table in tables for id in table.get("patient_id", ())}
     home = first.result.summary["settings"].get("cohort", {}).get("patients")
     index = _index(first)
+    # A path counts only for want of anything better, since another cohort may lie there now.
     return {
-        id: [
-            *index.get(id, {}).get("identity", ()),
-            *([_folder_token(Path(home, id))] if home else []),
-        ]
+        id: index.get(id, {}).get("identity") or ([_folder_token(Path(home, id))] if home else [])
         for id in sorted(ids)
     }
 

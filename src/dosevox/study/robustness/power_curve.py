@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from dosevox.core.arrays import Array
@@ -27,7 +28,12 @@ from dosevox.study.folder import ResultsFolder
 from dosevox.study.robustness.power import Trial, planted_voxels, power_rows, power_table
 from dosevox.study.robustness.stored_design import stored_design
 from dosevox.study.settings.messages import validated
-from dosevox.study.settings.stages import AnalysisSettings, RobustnessSettings
+from dosevox.study.settings.stages import (
+    FEWEST_SIMULATED,
+    MOST_SIMULATED,
+    AnalysisSettings,
+    RobustnessSettings,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,10 +113,11 @@ def power_curve(
             fix="Delete summary.json and run the study again into this folder, which resumes.",
         )
     own, method = len(rows.ids), summary["robustness"]["method"]
+    usual = np.clip([own // 2, own, 2 * own], FEWEST_SIMULATED, MOST_SIMULATED)
     asked = {
         "power_structure": structure or SOURCES,
-        "power_patients": list(patients) or [own // 2, own, 2 * own],
-        "power_effects": list(effects),
+        "power_patients": np.ravel(patients).tolist() or usual.tolist(),
+        "power_effects": np.ravel(effects).tolist(),
         "power_simulations": simulations,
     }
     settings = validated(RobustnessSettings, asked)

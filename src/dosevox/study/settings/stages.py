@@ -14,6 +14,7 @@ from dosevox.study.settings.base import Names, Section, StudyPath, keys_of
 
 Width = Annotated[float, Field(ge=0, le=100)]
 Repeats = Annotated[int, Field(ge=0, le=10_000)]
+FEWEST_SIMULATED, MOST_SIMULATED = 10, 5000  # Patients in a cohort of the power check.
 
 # Every results folder holds these three, whatever else is asked for.
 STANDARD_METHODS: tuple[Method, ...] = ("max_t", "tfce", "uncorrected")
@@ -149,7 +150,7 @@ class RobustnessSettings(Section):
     """The template's structure in which to plant an effect."""
     power_effects: tuple[Annotated[float, Field(ge=1, le=1000)], ...] = (2.0, 4.0)
     """Odds ratios, or hazard ratios, per standard deviation of that structure's mean dose."""
-    power_patients: tuple[Annotated[int, Field(ge=10, le=5000)], ...] = ()
+    power_patients: tuple[Annotated[int, Field(ge=FEWEST_SIMULATED, le=MOST_SIMULATED)], ...] = ()
     """Other numbers of patients to simulate, beside the cohort's own."""
     power_simulations: int = Field(50, ge=1, le=10_000)
     """Simulated outcomes for each effect and each number of patients."""

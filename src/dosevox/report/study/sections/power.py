@@ -1,5 +1,6 @@
 """Power, and the size of the credible set, against the number of patients."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,17 +21,33 @@ _BEYOND = (
     "each with an outcome of its own, so it has no pattern of dose that this cohort lacks."
 )
 _ON_A_SCALE = (
-    " The outcome shifts by 0.55 of its residual SD times the ratio's logarithm, which gives about "
+    "The outcome shifts by 0.55 of its residual SD times the ratio's logarithm, which gives about "
     "that odds ratio at any cut of its scale."
 )
 
 
+def power_methods(summary: Summary) -> Iterator[str]:
+    if not (check := summary["robustness"].get("power")):
+        return
+    is_less = summary["settings"]["analysis"]["alternative"] == "less"
+    in_design = "by_patients" in check  # Results of the first format have only binary outcomes.
+    yield (
+        f"For power, {'' if in_design else 'binary '}outcomes were simulated from this cohort's "
+        f"own mean doses to {terms.structure_title(check['structure'], summary)}"
+        f"{', with harm that rises as dose falls' * is_less}, "
+        f"{count(check['simulations'], 'time')} for each size of effect."
+    )
+    if in_design:
+        yield "They kept the study's kind of outcome and its frequency, covariates and strata."
+        if not terms.kind(summary).effect_is_ratio:
+            yield _ON_A_SCALE
+        if len(check["by_patients"]) > len(check["effects"]):
+            yield _BEYOND
+
+
 def power_blocks(scene: Scene, check: dict[str, Any]) -> list[Block]:
     summary = scene.result.summary
-    outcomes = "Outcomes of this study's kind and frequency, with its covariates and strata,"
-    ratio, scale = _effect_title(summary), _ON_A_SCALE * (not terms.kind(summary).effect_is_ratio)
-    if "by_patients" not in check:  # Results of the first format.
-        outcomes, ratio, scale = "Binary outcomes", "Odds ratio per SD", ""
+    ratio = _effect_title(summary) if "by_patients" in check else "Odds ratio per SD"
     effects = check.get("by_patients", check["effects"])
     rows = [
         {
@@ -45,14 +62,10 @@ def power_blocks(scene: Scene, check: dict[str, Any]) -> list[Block]:
         }
         for effect in effects
     ]
-    is_less = summary["settings"]["analysis"]["alternative"] == "less"
     text = (
-        f"{outcomes} were simulated from this cohort's own mean doses to "
-        f"{terms.structure_title(check['structure'], summary)}"
-        f"{', with harm that rises as dose falls' * is_less}, "
-        f"{count(check['simulations'], 'time')} for each row. Power is how often a region was "
-        "found that touches the structure. The other columns are medians over those finds, and "
-        f"show how precise they are.{scale}"
+        f"{' '.join(power_methods(summary))} Power is how often a region was found that touches "
+        "the structure. The other columns are medians over those finds, and show how precise they "
+        "are."
     )
     formats: dict[str, Any] = {"Power": percent, "Structure covered": percent}
     formats["Dice with the structure"] = fixed
@@ -63,7 +76,7 @@ def power_blocks(scene: Scene, check: dict[str, Any]) -> list[Block]:
 
 
 def power_figure(table: pd.DataFrame, summary: Summary) -> Panels:
-    caption = f"Power with its 95% interval, and the median size of the credible set. {_BEYOND}"
+    caption = "Power with its 95% interval, and the median size of the credible set."
     return Panels("power", caption, partial(_draw, table, summary), (9.6, 3.6))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dosevox.io.summary import SOURCES, ReplicationSummary, Summary
-from dosevox.report.blocks import Block, Note, Panels, Table, Text
+from dosevox.report.blocks import Block, Panels, Table, Text
 from dosevox.report.figures import GREEN
 from dosevox.report.study.pictures.layout import SliceRows
 from dosevox.report.study.pictures.slices import Scene, add_colour_bar, draw_outlines, draw_slice
@@ -40,6 +40,7 @@ def replication_sentences(summary: Summary) -> Iterator[str]:
     else:
         yield "Yes." if found["replicated"] else "Not shown."
         yield from _evidence(found, summary)
+        yield "" if found["overlap_checked"] else _UNCHECKED
 
 
 def _evidence(found: ReplicationSummary, summary: Summary) -> Iterator[str]:
@@ -62,18 +63,27 @@ def _evidence(found: ReplicationSummary, summary: Summary) -> Iterator[str]:
     yield f"The tie {holds} given the whole analysis region's mean dose ({p_equals(p)})."
 
 
+def replication_methods(summary: Summary) -> Iterator[str]:
+    if not (found := summary.get("replication")):
+        return
+    yield (
+        "As a replication, the patients were analysed in an earlier study's anatomy, on its grid, "
+        "with its mirroring and smoothing."
+    )
+    if found["p"] is not None:
+        yield (
+            f"Each patient's mean dose in that study's {_subject(found)} was put to one one-sided "
+            "permutation test, with this study's covariates and strata. Nothing was searched for, "
+            "so that p needs no correction."
+        )
+
+
 def replication_blocks(scene: Scene) -> list[Block]:
     summary = scene.result.summary
     if not (found := summary.get("replication")):
         return []
     blocks: list[Block] = [
-        Text(
-            "These patients were analysed in the first study's anatomy, on its grid, with its "
-            "mirroring and smoothing. What it found gives each of them one mean dose, which gets "
-            "one permutation test with this study's covariates and strata. Nothing is searched "
-            "for, so that p needs no correction."
-        ),
-        *([] if found["overlap_checked"] else [Note(_UNCHECKED)]),
+        Text(" ".join(replication_methods(summary))),
         _cohort_table(found, summary),
     ]
     if found.get("sources"):

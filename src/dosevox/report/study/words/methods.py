@@ -6,6 +6,8 @@ from dosevox.inference.methods import METHODS
 from dosevox.io.summary import COMBINED, WHOLE_REGION, Summary
 from dosevox.registration.options import RegistrationOptions
 from dosevox.report.blocks import Block, Bullets, Heading, Text
+from dosevox.report.study.sections.power import power_methods
+from dosevox.report.study.sections.replication import replication_methods
 from dosevox.report.study.sections.surface import surface_methods
 from dosevox.report.study.words import terms
 from dosevox.report.study.words.references import Citations
@@ -32,6 +34,7 @@ def methods_blocks(summary: Summary) -> list[Block]:
         _dose(summary),
         _inference(summary, cite),
         sources_methods(summary, cite),
+        replication_methods(summary),
         _models(summary, cite),
         _robustness(summary),
     ]
@@ -246,8 +249,4 @@ def _robustness(summary: Summary) -> Iterator[str]:
     if done := join_words(words for key, words in checks.items() if robustness.get(key)):
         region = terms.region_phrase(robustness["method"])
         yield f"The {region} was examined {done}."
-    if power := robustness.get("power"):
-        yield (
-            f"Power was estimated from {power['simulations']} simulated binary outcomes per effect "
-            f"size, driven by mean dose to {terms.structure_title(power['structure'], summary)}."
-        )
+    yield from power_methods(summary)
