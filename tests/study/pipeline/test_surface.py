@@ -96,3 +96,17 @@ def test_a_broken_organ_stops_the_study_and_names_the_patient(tmp_path):
     assert "'prostate' is missing" in problems["P002"] and "slices are missing" in problems["P007"]
     with pytest.raises(dv.DosevoxError, match=r"P007.*slices are missing"):
         dv.run_study(study, n_jobs=1)
+
+
+def test_a_walls_model_draws_and_compares_plans_by_a_horizon(folder, cohort, tmp_path):
+    first = folder / "patients" / cohort.ids[np.argmax(cohort.planted_dose_gy)]
+    model = folder / "results/outcomes/months/models/sources.json"
+    drawn = dv.read_volume(dv.contour_patients(model, [first], tmp_path / "out").files[0])
+    near = dv.read_patient(first).structures["rectum"].expand(8).mask(drawn.grid)
+    assert near[drawn.array > 0].all()
+
+    second, dose = shutil.copytree(first, tmp_path / "lower"), dv.read_dose(first)
+    dv.Volume(0.85 * dose.array, dose.grid).save(second / "dose.nii.gz")
+    found = dv.compare_plans(model, first, versus=second, horizon=12)
+    assert found.limits[0] < found.difference < found.limits[1] < 0
+    assert "Risk by 12" in found.write_report(tmp_path / "plans.html").read_text()
