@@ -99,7 +99,7 @@ def test_a_broken_organ_stops_the_study_and_names_the_patient(tmp_path):
 
 
 def test_a_walls_model_draws_and_compares_plans_by_a_horizon(folder, cohort, tmp_path):
-    first = folder / "patients" / cohort.ids[np.argmax(cohort.planted_dose_gy)]
+    first = folder / "patients" / cohort.ids[np.argsort(cohort.planted_dose_gy)[25]]
     model = folder / "results/outcomes/months/models/sources.json"
     drawn = dv.read_volume(dv.contour_patients(model, [first], tmp_path / "out").files[0])
     near = dv.read_patient(first).structures["rectum"].expand(8).mask(drawn.grid)

@@ -139,7 +139,8 @@ def plan_rows(
         rows, refused = _joined(with_values(rows, values), folders, whole_cohort=is_cohort)
         sides = _sides(rows, side_column, rules) if model.voxel.get("mirrored") else {}
         # Two plans may differ in their fractions, and the table has one number for both.
-        stated = _fractions(rows, rules) if len(plans) == 1 else {}
+        column = rules.get("fractions_column") if len(plans) == 1 else None
+        stated = _fractions(rows, "fractions" if "fractions" in values else column)
         wanted.append(
             {
                 id: Plan(folders[id], {**stated.get(id, {}), **options}, sides.get(id))
@@ -248,9 +249,9 @@ def _sides(rows: pd.DataFrame, asked: str, rules: Mapping[str, Any]) -> dict[str
     }
 
 
-def _fractions(rows: pd.DataFrame, rules: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    """By patient, the reading option that the study's column of fractions gives."""
-    if not (column := rules.get("fractions_column")) or not has_column(rows, column):
+def _fractions(rows: pd.DataFrame, column: str | None) -> dict[str, dict[str, float]]:
+    """By patient, the reading option that a column of fractions gives."""
+    if not column or not has_column(rows, column):
         return {}
     counts = pd.Series(to_numbers(rows[find_column(rows, column)], name=column), rows.index)
     return {str(id): {"fractions": float(count)} for id, count in counts.dropna().items()}
