@@ -158,3 +158,23 @@ def test_totalsegmentators_own_file(public_data):
 def test_a_label_list_as_other_programs_save_it(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert names_in_file(tmp_path / name) == {(0, 1): "heart", (0, 2): "Ösophagus"}
+
+
+def test_a_map_of_any_name_is_found_once_its_labels_have_names(tmp_path):
+    save(tmp_path / "auto.nii.gz")
+    assert_masks(dv.read_patient(tmp_path, labels=NAMES).structures)
+    (tmp_path / "labels.csv").write_text("id,value,name\n7,1,heart\n1,7,lung left\n")
+    assert_masks(dv.read_patient(tmp_path).structures)
+
+
+def test_a_label_that_the_header_lacks_can_be_named_as_the_message_says(tmp_path):
+    path = save(tmp_path / "x.nii.gz", table='<Label Key="1">heart</Label>')
+    assert_masks(dv.read_structures(path, labels={1: "other", 7: "lung left"}))
+    (tmp_path / "x.csv").write_text("7,lung left\n8,liver\n")
+    assert_masks(dv.read_structures(path))
+
+
+def test_an_interpolated_label_map_is_not_dropped_in_silence(tmp_path):
+    save(tmp_path / "x.nii.gz", LABELS * np.float32(0.9), CARET)
+    with pytest.raises(dv.DosevoxError, match="nearest neighbour"):
+        dv.read_patient(tmp_path)

@@ -29,7 +29,7 @@ _LARGEST_LABEL = 2**20
 _MAP_WORD = r"(multi)?[_-]?label(s|[_-]?map)?|seg(mentations?)?|structures|organs|atlas|total"
 _MAP_NAME = re.compile(_MAP_WORD, re.IGNORECASE)
 _MAP_HINT = re.compile(rf"(^|[\W_])({_MAP_WORD})($|[\W_\d])", re.IGNORECASE)
-_LIST_NAME = re.compile(r"label|organ_indices|names|lut|colou?r|^dataset$", re.IGNORECASE)
+_LIST_NAME = re.compile(r"label|organ_indices|names|lut$|colou?r|^dataset$", re.IGNORECASE)
 
 Box = tuple[slice, ...]
 
@@ -58,8 +58,8 @@ def open_label_map(
 ) -> LabelMap | None:
     """The label map in an image file, or None if that is one structure's mask or another image.
 
-    Names come from the header, or else from ``given`` and the files ``beside`` it. A list that is
-    not this image's own counts only if the image ``is_structure`` or is named like a label map.
+    Names come from the header and, where that has none, from ``given`` and the files ``beside`` it.
+    An image that ``is_structure`` is read as a mask if it is no label map, and so cannot get lost.
     """
     stem = image_stem(path) or ""
     lists = [f for f in beside if f.suffix.lower() in NAME_FILES and f.parent == path.parent]
@@ -69,17 +69,23 @@ def open_label_map(
     with reading(path):
         own = {} if stated else _listed(_own_lists(stem.casefold(), lists))
         general = [file for file in lists if _LIST_NAME.search(file.stem)]
-        is_hinted = _MAP_HINT.search(stem) or (is_structure and (given or general))
-        if not (stated or own or is_hinted):
+        if not (stated or own or given or general or _MAP_HINT.search(stem)):
             return None
         layers, grid = read_layers(path)
         boxes = _label_boxes(layers)
         # One structure's mask may carry the header of the map that it was cut from.
         is_surely_one = own or _MAP_NAME.fullmatch(stem) or (stated and stem.endswith(".seg"))
+        if boxes is None and not is_structure and (stated or is_surely_one):
+            raise DosevoxError(
+                "The values of this label map are not all whole numbers from 0 up.",
+                fix="Resample a label map by nearest neighbour, and give its background as 0.",
+            )
         if boxes is None or (len(boxes) < 2 and not is_surely_one):
             return None
-        found = {} if stated else own or _listed(general)
-        names = stated or _agreed(found) | numbered(given.items())
+        found = {}
+        if not stated.keys() >= boxes.keys():
+            found = _listed(_own_lists(stem.casefold(), lists)) or _listed(general)
+        names = _agreed(found) | numbered(given.items()) | stated
         if not names and len(boxes) < 2:
             return None
         if unnamed := [value for layer, value in boxes if (layer, value) not in names]:

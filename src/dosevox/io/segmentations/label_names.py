@@ -18,8 +18,9 @@ _CARET_LABEL = re.compile(r"<Label\b[^>]*\bKey=\"(\d+)\"[^>]*>(.*?)</Label>", re
 _SLICER_FIELD = re.compile(r"^Segment(\d+)_(Name|LabelValue|Layer):=(.*?)\r?$", re.MULTILINE)
 _SNAP_LINE = re.compile(r'^\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"', re.MULTILINE)
 _COLOUR_LINE = re.compile(r"^[ \t]*(\d+)[ \t]+(\S+)(?:[ \t]+\d+){4}\s*$", re.MULTILINE)
-_VALUE_HEADER = re.compile(r"label|value|index|idx|id|number|intensity|key", re.IGNORECASE)
-_NAME_HEADER = re.compile(r"name|structure|organ|label|roi", re.IGNORECASE)
+# The surest words first: an "index" or "id" beside a "value" only counts the rows.
+_VALUE_WORDS = ("value", "intensity", "label", "key", "number", "id", "index")
+_NAME_WORDS = ("name", "structure", "label", "organ", "roi")
 
 
 def names_in_header(header: str) -> Names:
@@ -103,11 +104,14 @@ def _from_table(path: Path) -> Names:
     worded = [key for key in columns if key not in whole]
     if not whole or not worded:
         return {}
-    values = next(filter(_VALUE_HEADER.search, whole), whole[0])
-    names = next(filter(_NAME_HEADER.search, worded), worded[0])
+    values, names = _column(whole, _VALUE_WORDS), _column(worded, _NAME_WORDS)
     # A table without a header has its first label there.
     first = [(values, names)] if values.isdecimal() else []
     return numbered([*first, *zip(columns[values], columns[names], strict=True)])
+
+
+def _column(headers: list[str], words: Iterable[str]) -> str:
+    return next((key for word in words for key in headers if word in key.casefold()), headers[0])
 
 
 NAME_FILES: dict[str, Callable[[Path], Names]] = {
