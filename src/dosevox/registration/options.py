@@ -12,6 +12,8 @@ Engine: TypeAlias = Literal["demons", "elastix"]
 
 # Voxels double in size from level to level for as long as they stay within this.
 COARSEST_MM = 12.0
+# More organs than this come from auto-contouring, and only the largest then guide or score.
+MOST_ORGANS = 24
 
 
 @dataclass(frozen=True)

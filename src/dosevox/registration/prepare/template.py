@@ -10,7 +10,7 @@ from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.geometry.distance import distance_map
 from dosevox.geometry.grid import Grid
-from dosevox.registration.options import RegistrationOptions
+from dosevox.registration.options import MOST_ORGANS, RegistrationOptions
 from dosevox.registration.prepare.anatomy import (
     Anatomy,
     Organ,
@@ -28,19 +28,23 @@ from dosevox.registration.prepare.levels import (
     widened,
 )
 from dosevox.structures.names import is_organ
+from dosevox.structures.structure import Structure
+
+_SCORED_OF_MANY = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
     """What every registration to one anatomy shares. It never changes, so threads may share it.
 
-    ``levels`` run from fine to coarse.
+    ``levels`` run from fine to coarse. ``measured`` names the organs whose own dose is used.
     """
 
     options: RegistrationOptions
     anatomy: Anatomy
     ct_grid: Grid
     levels: tuple[Level, ...]
+    measured: tuple[str, ...] = ()
 
     @property
     def patient(self) -> Patient:
@@ -72,23 +76,38 @@ class Template:
 
     @cached
     def scored(self) -> Mapping[str, Organ]:
-        """The organs that reach into the field, on which registrations are scored."""
+        """The organs that reach into the field, on which registrations are scored.
+
+        Of very many, a few large ones judge as well, and fail fewer sound patients by chance.
+        """
         chosen = registration_structures(self.patient, self.options).values()
-        others = tuple(
-            name
+        sizes = {
+            name: size
             for name, structure in self.patient.structures.items()
             if is_organ(name) and structure not in chosen
-            if (structure.mask(self.grid) & self.field).any()
-        )
+            if (size := self._voxels_in_field(structure))
+        }
+        others = tuple(sizes)
+        if len(others) > MOST_ORGANS:
+            largest = sorted(sizes, key=lambda name: (-sizes[name], name))[:_SCORED_OF_MANY]
+            others = tuple(name for name in sizes if name in (*largest, *self.measured))
         return dict(self.anatomy.organs) | {
             name: read_organ(name, structure, self.patient, self.anatomy.ends_mm, self.options)
             for name, structure in structures_of(self.patient, others).items()
         }
 
+    def _voxels_in_field(self, structure: Structure) -> int:
+        box = structure.volume_cc and self.grid.box_around(
+            structure.bounds_mm, border_mm=self.options.spacing_mm
+        )
+        return np.count_nonzero(structure.mask(self.grid.crop(box)) & self.field[box]) if box else 0
 
-def prepare_template(patient: Patient, options: RegistrationOptions) -> Template:
+
+def prepare_template(
+    patient: Patient, options: RegistrationOptions, measured: tuple[str, ...] = ()
+) -> Template:
     """Do, once for a cohort, the work that depends on the template alone."""
     anatomy = anatomy_of(replace(patient, dose=None), options)
     assert patient.ct is not None
     levels = contrast_levels(anatomy, options)
-    return Template(options, anatomy, patient.ct.grid, levels)
+    return Template(options, anatomy, patient.ct.grid, levels, measured)

@@ -57,7 +57,6 @@ class Alignment:
 
     def __init__(self, frame: Frame, subject: Subject, start: str | OutsideField) -> None:
         self._frame, self._subject, self._start = frame, subject, start
-        self._names = (*frame.names, *frame.excluded_structures)
         self._key = content_key(
             frame.guiding_key,
             subject.anatomy_inputs(frame.options.structures),
@@ -97,7 +96,8 @@ class Alignment:
 
     @cached
     def _anatomy(self) -> Anatomy:
-        patient = self._subject.source.anatomy(self._names, opened=self._opened)
+        names = (*self._frame.template().scored, *self._frame.excluded_structures)
+        patient = self._subject.source.anatomy(names, opened=self._opened)
         return anatomy_of(patient, self._frame.options)
 
     @property

@@ -41,6 +41,8 @@ class Frame:
         Whether the template is a mirror image. None for an average of both kinds.
     given_grid
         That of an earlier study, on which these results must lie too.
+    measured
+        The structures that are scored however many others there are.
     """
 
     load: Callable[[], Patient]
@@ -54,18 +56,21 @@ class Frame:
     cache: Cache
     mirrored: bool | None
     given_grid: Grid | None = None
+    measured: tuple[str, ...] = ()
 
     @property
     def guiding_key(self) -> str:
         engine = version("itk-elastix") if self.options.engine == "elastix" else None
         return content_key(self.guiding, asdict(self.options), engine)
 
-    @property
+    @cached
     def key(self) -> str:
-        return content_key(self.guiding_key, self.names, self.scored, self.mirrored)
+        return content_key(self.guiding_key, self.names, self.scored, self.mirrored, self.measured)
 
     def template(self) -> Template:
-        return prepared_template.get(self.key, lambda: prepare_template(self.load(), self.options))
+        return prepared_template.get(
+            self.key, lambda: prepare_template(self.load(), self.options, self.measured)
+        )
 
     @cached
     def grid(self) -> Grid:

@@ -99,6 +99,7 @@ def patient_frame(run: Run, subject: Subject, options: RegistrationOptions) -> F
     wanted = {*run.study.named_structures, *filter(is_organ, present)}
     wanted -= {*run.review.outlines, *odd}
     names = tuple(sorted(name for name in present if name in required or name in wanted))
+    analysis = run.study.analysis
     return Frame(
         partial(subject.source.anatomy, names),
         options,
@@ -106,10 +107,11 @@ def patient_frame(run: Run, subject: Subject, options: RegistrationOptions) -> F
         subject.anatomy_inputs(options.structures),
         subject.anatomy_inputs(names),
         TemplateSummary(kind="patient", patient=subject.id, kept=False),
-        run.study.analysis.region or (),
-        run.study.analysis.exclude_structures,
+        analysis.region or (),
+        analysis.exclude_structures,
         run.cache,
         subject.source.mirrored,
+        (*(analysis.region or ()), *analysis.exclude_structures, *run.study.model.dvh),
     )
 
 

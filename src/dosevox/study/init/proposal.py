@@ -17,6 +17,7 @@ from dosevox.io.files import write_text
 from dosevox.io.outputs import FileOutput
 from dosevox.io.patient.inventory import inspect_patient
 from dosevox.io.tables.files import id_text, match_ids
+from dosevox.registration.options import MOST_ORGANS
 from dosevox.structures.names import is_organ, is_target, meaning_key, spelling_key
 from dosevox.study.cohort.outcomes import guess_centre_column
 from dosevox.study.execution.workers import for_each_patient
@@ -231,12 +232,15 @@ class _Draft:
         most = max(owners.values(), default=0)
         self.organs = [name for name, count in owners.items() if count >= 0.9 * most]
         yield "\n[registration]"
-        if self.organs:
+        is_listed = 0 < len(self.organs) <= MOST_ORGANS
+        if len(self.organs) > MOST_ORGANS:
+            self.findings.append(f"Of {len(self.organs)} organs, the largest will guide the match.")
+        elif self.organs:
             self.findings.append(f"Registration structures: {quoted(self.organs, most=30)}.")
         else:
             self.questions.append("Few patients share an organ: name the registration structures.")
         remark = "set the field and guide the match"
-        yield _line("structures", self.organs or ["an organ"], remark, active=bool(self.organs))
+        yield _line("structures", self.organs or ["an organ"], remark, active=is_listed)
         yield _line("guide", True, "false: only CT intensities drive the deformable step")
         yield _line("spacing_mm", 2.0)
 

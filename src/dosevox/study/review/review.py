@@ -9,13 +9,13 @@ import pandas as pd
 from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.gathering import gathering
 from dosevox.core.values import nearest
-from dosevox.registration.options import default_structures
-from dosevox.structures.names import has_unlike_twin, is_body, is_organ
+from dosevox.registration.options import MOST_ORGANS, default_structures
+from dosevox.structures.names import has_unlike_twin, is_body, is_organ, spelling_key
 from dosevox.study.cohort.cohort import Cohort
 from dosevox.study.cohort.design import try_tests
 from dosevox.study.replication.refusals import mismatches, shared_patients
 from dosevox.study.review.blunders import table_blunders
-from dosevox.study.review.cohort_structures import outlines_in, shared_notes, take_census
+from dosevox.study.review.cohort_structures import Census, outlines_in, shared_notes, take_census
 from dosevox.study.review.missing_structures import StructureNeeds
 from dosevox.study.review.patients import judge_patients
 from dosevox.study.review.schedules import unchosen_quantity
@@ -23,6 +23,7 @@ from dosevox.study.review.schedules import unchosen_quantity
 if TYPE_CHECKING:
     from dosevox.study.review.patient_summary import Facts
 
+_GUIDES_OF_MANY = 8
 FINDING_COLUMNS = ("severity", "patient_id", "file", "cause", "fix")
 
 
@@ -101,6 +102,8 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
         owned = [[name for name in names if name not in outlines] for names in owned]
         with gathering(problems):
             guides = default_structures(names for names in owned if any(map(is_organ, names)))
+        if len(guides) > MOST_ORGANS:
+            guides = _largest(guides, census)
     needs.check(guides)
     problems += [*needs.problems, *_fraction_problems(cohort, facts), *_setting_problems(cohort)]
     problems += _design_problems(cohort)
@@ -144,6 +147,17 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
         volumes,
         outlines,
     )
+
+
+def _largest(names: tuple[str, ...], census: Census) -> tuple[str, ...]:
+    """Of auto-contouring's many organs, those that are large in everyone: seen whole, and surest."""
+    least_cc = {
+        spelling_key(name): min(own["volume_cc"] for own in owners.values())
+        for name, owners in census.items()
+        if owners
+    }
+    ranked = sorted(names, key=lambda name: -least_cc.get(spelling_key(name), 0))
+    return tuple(sorted(ranked[:_GUIDES_OF_MANY]))
 
 
 def _fraction_problems(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Iterator[Problem]:
