@@ -153,3 +153,13 @@ def test_merged_cells_give_each_row_their_value(tmp_path):
         "mean": [1, 3, 3],
         "max": [2, 4, 6],
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "median"), [("rectum_V70Gy_percent", 3), ("pack_years", 10), ("gtv_cc", 40)]
+)
+def test_a_skewed_column_passes_but_not_a_value_that_nobody_reaches(name, median):
+    values = median * np.exp(np.linspace(-3, 2, 14))
+    assert not stray_rows(name, values).any()
+    values[10] *= 100
+    assert np.flatnonzero(stray_rows(name, values)).tolist() == [10]

@@ -22,6 +22,12 @@ _DOSE = re.compile(
     r"(?<![a-z])(d_?(mean|max|min|median|[\d.]+(cc|%)?)|g?eud|dose|eqd2|bed|mld|mhd|gy)(?![a-z])"
 )
 _NOT_GY = re.compile(r"(?<![a-z])(v_?\d|cgy|mgy|mg|mbq|volume)")
+# What no patient reaches, in columns that are too skewed for a gap alone to tell.
+_CEILINGS = {
+    re.compile(r"(?<![a-z])v_?\d(?!.*cc).*(%|percent|pct)"): 101,
+    re.compile(r"pack.?y"): 400,
+    re.compile(r"([gcpi]tv|tumou?r).*(?<![a-z])(cc|cm3|ml)(?![a-z])"): 8000,
+}
 # Software measured these, and one tumour with bone or air in it does lie far from all others.
 _RADIOMIC = re.compile(
     r"(?<![a-z])(original|wavelet|firstorder|gl(cm|rlm|szm|dm|dzm)|ngl?t?dm|stat|ivh|ih|cm|rlm|szm"
@@ -63,6 +69,10 @@ def stray_rows(name: str, numbers: Array) -> Array:
             high = np.inf
         elif first > sizes.size / 2 and sizes[first] > _LEAST_GAP * sizes[first - 1]:
             high = sizes[first]
+    for ceiling in (value for words, value in _CEILINGS.items() if words.search(name)):
+        first = np.searchsorted(sizes, ceiling)
+        if sizes.size / 2 < first < sizes.size and sizes[first] > _LEAST_GAP * sizes[first - 1]:
+            high = min(high, sizes[first])
     low = 0.0
     if (known > 0).all() and not is_count:
         low = _in_larger_unit(sizes[sizes < high])
