@@ -1,11 +1,12 @@
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from dosevox import DosevoxError, Grid, Volume
+from dosevox import DosevoxError, Grid, Structure, Volume
 from dosevox.registration.average import AVERAGE_ROUNDS, average_patient, average_share
 from dosevox.registration.options import RegistrationOptions, default_structures
 from dosevox.registration.prepare.scans import body_mask
@@ -93,3 +94,16 @@ def test_the_margin_sets_the_field(standard):
     )
     points = template.grid.to_world(np.argwhere(template.field))
     assert np.ptp(points[:, 0]) == pytest.approx(2 * (22 + 60), abs=9)
+
+
+def test_of_very_many_organs_the_largest_and_the_measured_are_scored(standard, template):
+    centre = next(iter(standard.structures.values())).centroid_mm
+    boxes = {
+        f"part_{n}": Structure.from_mask(Volume(np.ones((1, 1, 1)), grid))
+        for n in range(30)
+        for grid in [Grid.aligned((1, 1, 1), 7 + 10 * (n >= 24), centre)]
+    }
+    guides = {name: standard.structures[name] for name in template.options.structures}
+    patient = replace(standard, structures=guides | boxes)
+    organs = prepare_template(patient, template.options, ("part_3",)).scored
+    assert set(organs) == {*guides, "part_3", *(f"part_{n}" for n in range(24, 30))}

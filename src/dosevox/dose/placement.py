@@ -55,14 +55,17 @@ class Placement:
         self._rising = np.sort(self._coarse.array[self._coarse.array > 0])
         self._ct = ct and _thinned(ct, _CT_STEP_MM)
 
-    @property
+    @cached
     def level_gy(self) -> float:
         """The scale of the treatment: the dose of its hottest few cc, which no hot spot sways."""
         return self._hottest(_LEVEL_CC)
 
     def fit(self, blocks: Blocks) -> Fit:
         """How the dose fits the structure that these boxes make up."""
-        points = _spread_points(blocks)
+        return self.fit_points(_spread_points(blocks), float(blocks.volumes_cc.sum()))
+
+    def fit_points(self, points: Array, whole_cc: float) -> Fit:
+        """The same for a structure of this volume, of which each point stands for an equal part."""
         doses = _nearest(self._dose, points)
         # No dose is calculated in the air that a margin reaches into.
         unreached = doses < 0.1 * self.level_gy
@@ -71,7 +74,7 @@ class Placement:
         known = np.sort(doses[~np.isnan(doses)]).astype(np.float64)
         if len(known) < _LEAST_KNOWN_SHARE * len(doses):
             return _UNKNOWN | {"is_cut_off": self._ends_at_its_height}
-        volume_cc = float(blocks.volumes_cc.sum()) * len(known) / len(points)
+        volume_cc = whole_cc * len(known) / len(points)
         best, low, high = self._hottest(volume_cc), *known[[len(known) // 10, -len(known) // 10]]
         hotter = len(self._rising) - np.searchsorted(self._rising, np.float32(low))
         return Fit(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dosevox.core.arrays import Array
+from dosevox.core.cached import cached
 from dosevox.core.errors import DosevoxError
 from dosevox.geometry.grid import Grid, bounding_box
 from dosevox.geometry.volume import Volume
@@ -116,7 +117,7 @@ class MaskStructure(Structure):
         box = bounding_box(array) or (slice(0, 1),) * 3
         self.voxels = Volume(_as_shares(array[box]), mask.grid.crop(box))
 
-    @property
+    @cached
     def volume_cc(self) -> float:
         return float(self.voxels.array.sum(dtype=np.float64)) * self.voxels.grid.voxel_cc
 

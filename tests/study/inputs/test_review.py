@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import dosevox as dv
@@ -213,3 +214,15 @@ def test_check_and_features_say_how_a_patient_was_read(boxes):
     with pytest.warns(UserWarning, match="not physical: 'p0', 'p1'"):
         table = dv.extract_features(boxes.study(), dvh={"heart": ["Dmean"]})
     assert table.heart_Dmean[0] == pytest.approx(ph.BOX_MEAN_GY)
+
+
+def test_of_very_many_organs_the_largest_guide(boxes):
+    grid = dv.read_volume(boxes.mask_file("p0", "Heart")).grid
+    labels = np.zeros(grid.shape, np.uint8)
+    labels[2:22, 5, 5:8] = np.arange(1, 61).reshape(20, 3)
+    for patient in boxes.ids:
+        dv.Volume(labels, grid).save(boxes.folder(patient) / "auto.nii.gz")
+    found = check(boxes, labels={str(n): f"part_{n}" for n in range(1, 61)})
+    assert (len(found.structures), found.problems, found.warnings) == (64, (), ())
+    assert len(found.registration_structures) == 8
+    assert {"Heart", "Lung_L", "Lung_R"} < set(found.registration_structures)

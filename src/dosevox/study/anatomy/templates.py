@@ -111,7 +111,7 @@ def patient_frame(run: Run, subject: Subject, options: RegistrationOptions) -> F
         analysis.exclude_structures,
         run.cache,
         subject.source.mirrored,
-        (*(analysis.region or ()), *analysis.exclude_structures, *run.study.model.dvh),
+        measured=(*(analysis.region or ()), *analysis.exclude_structures, *run.study.model.dvh),
     )
 
 

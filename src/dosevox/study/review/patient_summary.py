@@ -1,8 +1,10 @@
 """What the review needs to know of one patient, small enough to keep for thousands."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -11,6 +13,7 @@ import xxhash
 
 from dosevox.clinical.course import Course, course_notes, sum_doses
 from dosevox.clinical.patient import Patient
+from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError, Problem
 from dosevox.core.gathering import gathering
 from dosevox.dose.placement import Fit, Placement
@@ -18,7 +21,7 @@ from dosevox.geometry.volume import Volume
 from dosevox.io.patient.inventory import Inventory, inventory_of
 from dosevox.structures.names import is_body, is_organ
 from dosevox.structures.skin import Skin
-from dosevox.structures.structure import Structure
+from dosevox.structures.structure import MaskStructure, Structure
 from dosevox.structures.targets import target_rank
 from dosevox.study.cohort.source import PatientSource, no_ct, no_dose
 from dosevox.study.cohort.unfolder import wall_dose
@@ -28,6 +31,9 @@ if TYPE_CHECKING:
     from dosevox.io.patient.folder import PatientFolder
 
 _STRIP_MM = 0.5
+_MANY = 50
+# Even steps, each shifted by the golden ratio so that they do not fall in with the image's rows.
+_SPREAD = (np.arange(300) + np.arange(300) * 0.618034 % 1) / 300
 
 
 class StructureFacts(TypedDict):
@@ -99,7 +105,8 @@ def patient_facts(
         doses = [course.dose for course in courses if course.ct is None]
         named, refused = _named(source, opened.structures())
         skin = Skin(ct) if ct and named else None
-        structures = {n: _measure(n, s, doses, placement, source, skin) for n, s in named.items()}
+        measure = partial(_measure, doses, placement, source, skin, len(named) > _MANY)
+        structures = {name: measure(name, structure) for name, structure in named.items()}
         if (unfolder := source.unfolder) and named.keys() >= {*unfolder.names}:
             wall = unfolder.wall(Patient(source.id, structures=named))
             if placement and len(doses) == len(courses):
@@ -173,33 +180,46 @@ def _named(
 
 
 def _measure(
-    name: str,
-    structure: Structure,
     doses: list[Volume],
     placement: Placement | None,
     source: PatientSource,
     skin: Skin | None,
+    is_one_of_many: bool,
+    name: str,
+    structure: Structure,
 ) -> StructureFacts:
-    blocks = structure.blocks(_STRIP_MM)
-    centre = blocks.centroid_mm * [-1 if source.mirrored else 1, 1, 1]
     is_outline = is_body(name) or bool(skin and skin.is_followed_by(structure))
-    is_aimed_at = target_rank(name) is not None or not is_outline
+    is_target = target_rank(name) is not None
+    aimed = placement if is_target or not is_outline else None
+    if is_one_of_many and not is_target and isinstance(structure, MaskStructure):
+        centre, points = _some_voxels(structure.voxels)
+        fit = aimed.fit_points(points, structure.volume_cc) if aimed else None
+    else:
+        blocks = structure.blocks(_STRIP_MM)
+        centre, fit = blocks.centroid_mm, aimed.fit(blocks) if aimed and len(blocks) else None
     matters = (is_organ(name) and not is_outline) or name in source.naming.named
     shares = [_covered_share(structure, dose) for dose in doses if matters]
     return StructureFacts(
         volume_cc=structure.volume_cc,
-        centre_mm=centre.tolist(),
+        centre_mm=(centre * [-1 if source.mirrored else 1, 1, 1]).tolist(),
         heights_mm=structure.bounds_mm[:, 2].tolist(),
         covered_share=min(shares, default=None),
-        fit=placement.fit(blocks) if placement and len(blocks) and is_aimed_at else None,
+        fit=fit,
         is_outline=is_outline,
     )
 
 
+def _some_voxels(shares: Volume) -> tuple[Array, Array]:
+    """A mask's centre and a few hundred of its voxels, in LPS: far quicker to find than boxes."""
+    filled = np.flatnonzero(shares.array >= shares.array.max() / 2)
+    chosen = filled[(_SPREAD * len(filled)).astype(np.intp)]
+    points = shares.grid.to_world(np.transpose(np.unravel_index(chosen, shares.array.shape)))
+    return points.mean(axis=0), points
+
+
 def _covered_share(structure: Structure, dose: Volume) -> float:
     # Most structures lie well inside the grid, and then need no rasterising.
-    corners = np.stack(np.meshgrid(*structure.bounds_mm.T), axis=-1).reshape(-1, 3)
-    indices = dose.grid.to_index(corners)
+    indices = dose.grid.to_index(list(itertools.product(*structure.bounds_mm.T)))
     lower, upper = indices.min(axis=0), indices.max(axis=0)
     if (lower > -0.501).all() and (upper < np.array(dose.grid.shape) - 0.499).all():
         box = tuple(slice(max(int(a), 0), int(b) + 2) for a, b in zip(lower, upper, strict=True))

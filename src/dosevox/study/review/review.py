@@ -150,7 +150,7 @@ def review(cohort: Cohort, facts: Mapping[str, "Facts"]) -> Review:
 
 
 def _largest(names: tuple[str, ...], census: Census) -> tuple[str, ...]:
-    """Of auto-contouring's many organs, those that are large in everyone: seen whole, and surest."""
+    """Of auto-contouring's many organs, those that are large in everyone."""
     least_cc = {
         spelling_key(name): min(own["volume_cc"] for own in owners.values())
         for name, owners in census.items()

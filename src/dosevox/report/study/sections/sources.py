@@ -88,6 +88,8 @@ def _source_table(summary: Summary) -> Table:
 def _structure_table(table: pd.DataFrame, summary: Summary) -> Table:
     key, score = terms.kind(summary).score, terms.score_title(summary)
     table = table[table["same_as"].fillna("").eq("") & np.isfinite(table["probability"])]
+    others = int((is_minor := table["anything_remains"].isna()).sum())
+    table = table[~is_minor]
     columns: dict[str, tuple[str, Any]] = {
         "structure": ("Structure", partial(candidate_title, summary=summary)),
         "probability": ("Is a source", percent),
@@ -100,6 +102,8 @@ def _structure_table(table: pd.DataFrame, summary: Summary) -> Table:
     return Table(
         pd.DataFrame({title: table[column] for column, (title, _) in columns.items()}),
         "Each structure as a whole, by its mean dose. A small p of what remains means that dose "
-        "elsewhere, or in a part of the structure, explains more than its mean dose does.",
+        "elsewhere, or in a part of the structure, explains more than its mean dose does."
+        + f" The {others} less likely ones are in tables/structures.csv."
+        * bool(others),
         dict(columns.values()),
     )
