@@ -53,6 +53,7 @@ class RegistrationSummary(TypedDict):
     fwhm_source: str
     folded_share_max: float
     misplaced: NotRequired[dict[str, list[str]]]  # By patient, the contours that the CT belies.
+    substructures: NotRequired[list[str]]  # Those drawn on the template alone.
     retried: int
     failed: int
     failure_outcome_p: float | None  # Is failing the gate tied to the outcome?

@@ -17,6 +17,8 @@ _BAND_MM = np.arange(-6.0, 16.0, _STEP_MM)
 _LEAST_ARC = 0.3
 # Of the body between its ends. A brain fills up to 60%.
 _LEAST_FILL = 0.75
+# Less is enough if it holds bone as the body does, which no large organ does.
+_LEAST_BONY_FILL, _BONE_HU, _LEAST_BONE = 0.45, 250.0, 0.06
 _LEAST_WIDTH_MM, _MOST_LEVELS = 60.0, 6
 
 
@@ -24,6 +26,7 @@ class Skin:
     """Where rays from the middle of each axial level last leave tissue."""
 
     def __init__(self, ct: Volume) -> None:
+        self._ct = ct
         lower, upper = ct.grid.bounds_mm
         count = max(int((upper[2] - lower[2]) / _LEVEL_MM), 1)
         self._heights = lower[2] + (np.arange(count) + 0.5) * (upper[2] - lower[2]) / count
@@ -50,8 +53,9 @@ class Skin:
             return False
         # The median ignores the rays that end in the couch.
         section_mm2 = np.pi * np.mean(np.median(self._radii[levels], axis=1) ** 2)
-        is_full = 1000 * structure.volume_cc >= _LEAST_FILL * section_mm2 * (upper - lower)[2]
-        if is_full and self._is_seen[levels].mean() > 0.5:
+        fill = 1000 * structure.volume_cc / max(section_mm2 * (upper - lower)[2], 1)
+        could_be_body = fill >= _LEAST_BONY_FILL and self._is_seen[levels].mean() > 0.5
+        if could_be_body and (fill >= _LEAST_FILL or self._bone_in(structure) >= _LEAST_BONE):
             return True
         reach = self._radii[levels, :, None, None] + _BAND_MM[:, None]
         points = self._centres[levels, None, None] + reach * _DIRECTIONS[:, None]
@@ -64,6 +68,11 @@ class Skin:
         met = np.array([_meets(structure, points[level]) for level in tried])
         share = self._goes_around(met, levels[tried], is_cropped).mean()
         return bool(share * len(possible) >= min(3, len(levels)))
+
+    def _bone_in(self, structure: Structure) -> float:
+        box = tuple(slice(None, None, max(int(4 / step), 1)) for step in self._ct.grid.spacing_mm)
+        values = self._ct.array[box][structure.mask(self._ct.grid.crop(box))]
+        return float(np.mean(values > _BONE_HU)) if values.size else 0.0
 
     def _goes_around(self, met: Array, levels: Array, is_cropped: bool) -> Array:
         seen = self._is_seen[levels]

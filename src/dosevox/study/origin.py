@@ -115,6 +115,7 @@ def _summary(
             registered.matches[id].scores["folded_share"] for id in registered.passed
         ),
         misplaced=registered.misplaced,
+        substructures=list(anatomy.substructures),
         retried=registered.retried,
         failed=len(registered.failed),
         failure_outcome_p=None,  # Each outcome's analysis fills in these two.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dosevox as dv
+from dosevox.study.export.shareable import shareable_result
 
 pytestmark = pytest.mark.usefixtures("without_report")
 
@@ -29,6 +30,8 @@ def test_labels_on_the_mean_ct_name_regions_and_give_doses_without_registering(c
     assert chances["base"] > 10 * chances["apex"]
     doses = result.tables["structure_doses"]["base_registered_Dmean"]
     assert np.corrcoef(doses, copy.cohort.planted_dose_gy)[0, 1] > 0.95
+    shared = shareable_result(result)
+    assert {"base", "apex"} <= set(shared.structures) & set(shared.tables["structures"].structure)
 
 
 def test_labels_on_another_patients_grid_are_refused(copy):

@@ -31,6 +31,7 @@ class CommonAnatomy:
     field: Array
     region: Array
     outlines: tuple[str, ...]
+    substructures: tuple[str, ...]
 
     @property
     def grid(self) -> Grid:
@@ -47,8 +48,8 @@ def common_anatomy(
     cts = mean_cts(run, registered)
     structures, voxels = {}, {}
     # The mean CT's outline stands for the body, since the template's own shows one patient's face.
-    drawn = {**template.patient.structures, **substructures(run, frame, cts["ct"])}
-    for name, structure in drawn.items():
+    parts = substructures(run, frame, cts["ct"])
+    for name, structure in {**template.patient.structures, **parts}.items():
         structures[name] = inside = structure.mask(grid)
         if name in run.review.outlines:
             structures[name] = inside = faceless(inside, cts["ct"], is_whole=is_body(name))
@@ -68,4 +69,5 @@ def common_anatomy(
             "The analysis region holds no voxel.",
             fix="Name larger structures as the region under [analysis], or lower spacing_mm.",
         )
-    return CommonAnatomy(registered, cts, structures, voxels, field, region, run.review.outlines)
+    outlines = run.review.outlines
+    return CommonAnatomy(registered, cts, structures, voxels, field, region, outlines, tuple(parts))

@@ -34,7 +34,7 @@ from dosevox.structures.names import is_body, meaning_key
 from dosevox.study.execution.workers import for_each_patient
 from dosevox.study.export.blurring import blurred_result, without_groups
 from dosevox.study.export.ids import refuse_ids
-from dosevox.study.export.outlines import faceless_anatomy, outline_names
+from dosevox.study.export.outlines import faceless_anatomy, outline_names, shared_structures
 
 _REGIONS = {
     *METHODS,
@@ -174,7 +174,7 @@ def shareable_result(result: StudyResult) -> StudyResult:
         regions=_only(result.regions, [n for n in result.regions if plain_name(n) in _REGIONS]),
         # The CT behind maps made elsewhere may be one patient's.
         template=_only(result.template, "ct ct_before" if result.summary["registration"] else ""),
-        structures=_only(result.structures, structures),
+        structures=shared_structures(result, structures),
         tables={
             name: _table(table, _TABLES[name].split(), structures | titles)
             for name, table in _only(result.tables, _TABLES).items()
@@ -200,7 +200,12 @@ def _common_structures(result: StudyResult) -> set[str]:
     Any other name may have been typed for one patient.
     """
     summary = result.summary
-    names = set(named_structures(summary) if summary["registration"] else result.structures)
+    if (registration := summary["registration"]) is None or summary.get("shareable"):
+        names = set(result.structures)
+    else:
+        names = {*named_structures(summary), *registration.get("substructures", ())}
+        # Of very many organs, only a few are scored.
+        names |= set(summary["analysis"].get("structure_doses_gy", ()))
     if len(scored := result.tables.get("registration_summary", pd.DataFrame())):
         # The template is not scored against itself.
         most = max((summary["patients"]["analysed"] - 1) / 2, _FEWEST_PATIENTS)

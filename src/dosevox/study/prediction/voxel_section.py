@@ -17,6 +17,7 @@ from dosevox.registration.options import RegistrationOptions
 from dosevox.structures.structure import Structure
 from dosevox.structures.walls.wall import Wall
 from dosevox.study.anatomy.common import CommonAnatomy
+from dosevox.study.anatomy.faceless import veiled
 from dosevox.study.anatomy.packing import pack_anatomy, unpack_anatomy
 from dosevox.study.cohort.source import reading_rules
 from dosevox.study.cohort.unfolder import Unfolder
@@ -64,12 +65,15 @@ def study_section(study: Study, anatomy: CommonAnatomy, fwhm_mm: float) -> Voxel
     frame, gate = anatomy.registered.frame, anatomy.registered.gate
     # Model files get shared, and a name that only the template has may be that patient's own.
     structures = {
-        name: Structure.from_mask(Volume(anatomy.structures[name], anatomy.grid), name=name)
-        if name in anatomy.outlines
-        else structure
+        name: structure
         for name, structure in frame.template().patient.structures.items()
         if name in frame.options.structures or name in gate.usual_dice
     }
+    masks = {name: anatomy.structures[name] for name in structures}
+    stand_ins = veiled(masks, anatomy.cts["ct"])
+    stand_ins |= {name: masks[name] for name in anatomy.outlines if name in masks}
+    for name, mask in stand_ins.items():
+        structures[name] = Structure.from_mask(Volume(mask, anatomy.grid), name=name)
     mean = pack_anatomy(anatomy.cts["ct"], structures)
     return _section(study, fwhm_mm, mean, registration=frame.options, gate=gate.to_json())
 
