@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dosevox as dv
+from dosevox.study.anatomy.substructures import _fills
 from dosevox.study.export.shareable import shareable_result
 
 pytestmark = pytest.mark.usefixtures("without_report")
@@ -38,3 +39,12 @@ def test_labels_on_another_patients_grid_are_refused(copy):
     draw(copy, copy.cohort.patient(copy.someone()).ct.grid, shift_mm=1.3)
     with pytest.raises(dv.DosevoxError, match=r"parts\.nii\.gz.*neither on the grid"):
         copy.run()
+
+
+def test_a_map_on_the_templates_own_ct_is_known_by_its_extent(tmp_path):
+    """Both have one lattice, and only the first is to be mirrored with the template."""
+    own = dv.Grid.aligned((9, 9, 9), 2, -8)
+    results, ct = own.crop((slice(2, 7),) * 3), dv.Volume(np.zeros(own.shape, np.float32), own)
+    for grid in (own, results):
+        dv.Volume(np.ones(grid.shape, np.uint8), grid).save(tmp_path / "parts.nii")
+        assert _fills(tmp_path / "parts.nii", ct, results) == (grid is own)

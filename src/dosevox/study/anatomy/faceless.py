@@ -12,7 +12,7 @@ from dosevox.registration.prepare.scans import body_mask
 
 _WHOLE_SHARE = 0.7
 _BLUR_MM = 15.0
-_AIR_HU, _LUNG_HU, _BONE_HU = -900.0, -400.0, 150.0
+_AIR_HU, _LUNG_HU, _BONE_HU = -950.0, -400.0, 150.0
 # Deeper down, no features of a face are left. Half of one is larger than this, a parotid smaller.
 _DEPTH_MM, _LEAST_AREA_MM2 = 20.0, 10_000.0
 
