@@ -81,6 +81,8 @@ def in_words(details: Mapping[str, Any], summary: Summary) -> dict[str, Any]:
     words = _our_names(summary)
     ours = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b")
     worded = json.loads(ours.sub(lambda found: words[found[0]], json.dumps(details)))
+    if (model := worded.get("model")) and model.get("endpoint") == summary["outcome"]["column"]:
+        model["endpoint"] = terms.outcome_title(summary)
     return worded | dict.fromkeys(worded.keys() & {"event"}, terms.outcome_title(summary))
 
 
