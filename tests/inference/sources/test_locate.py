@@ -84,6 +84,7 @@ def test_a_whole_structure_is_told_from_a_part_of_it(doses, rng):
     (whole,) = locate(doses, 2 * mean_in(doses, organs["left"]) + noise, structures=organs).sources
     assert whole.structures["left"] > 0.9
     assert (whole.region == organs["left"]).all()
+    assert whole.shares == pytest.approx(organs["left"] / organs["left"].sum())
     (part,) = locate(doses, 2 * mean_in(doses, ball(HERE)) + noise, structures=organs).sources
     assert part.structures.sum() < 0.05
 

@@ -1,6 +1,6 @@
 """The posterior of one source over all candidates, by importance sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,19 @@ class Posterior:
     @property
     def structures(self) -> int:
         return len(self.probability) - len(self.ellipsoids.centres)
+
+    def for_prediction(self, candidates: Candidates) -> "Posterior":
+        """A structure that is likelier than all else together stands alone as the predictor.
+
+        The posterior's mean leaves weight on tissue that only correlates, and so would reward a
+        plan for sparing it. The doubt stays in ``probability``, and in the intervals drawn from it.
+        """
+        if not self.structures or self.probability[: self.structures].max() <= 0.5:
+            return self
+        best = int(self.probability[: self.structures].argmax())
+        shares = (np.arange(len(self.shares)) == best).astype(self.shares.dtype)
+        dose = candidates.screen[best].astype(np.float64)
+        return replace(self, shares=shares, slope=float(self.slopes[best]), dose=dose)
 
 
 def sample_posterior(

@@ -100,7 +100,8 @@ def describe_sources(candidates: Candidates, located: list[Located], level: floa
 
 
 def _source(candidates: Candidates, located: Located, level: float) -> Source:
-    posterior, grid, sizes = located.posterior, candidates.grid, candidates.cells.voxel_sizes
+    posterior = located.posterior.for_prediction(candidates)
+    grid, sizes = candidates.grid, candidates.cells.voxel_sizes
     credible, chances = maps.credible_set(candidates, posterior, level)
     region = maps.best_region(candidates, posterior)
     credible_set = _expand(candidates, credible)

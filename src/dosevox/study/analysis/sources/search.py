@@ -57,8 +57,9 @@ class CohortSources:
                 found = []
             if not found:
                 return Entry(arrays={"dose": np.full(len(self.search.patients.ids), np.nan)})
-            slopes = np.array([source.posterior.slope for source in found])
-            doses = np.array([source.posterior.dose for source in found])
+            chosen = [each.posterior.for_prediction(self.candidates(n_jobs)) for each in found]
+            slopes = np.array([posterior.slope for posterior in chosen])
+            doses = np.array([posterior.dose for posterior in chosen])
             shares = slopes * np.sign(slopes[0]) / abs(slopes).sum()
             return Entry(arrays={"dose": (shares[:, None] * doses).sum(axis=0)})
 
