@@ -65,3 +65,18 @@ def test_a_failed_first_write_leaves_no_folder(tmp_path):
         write_text(staging / "a", "ours")
         raise KeyboardInterrupt
     assert content(tmp_path) == {}
+
+
+def test_earlier_files_that_cannot_be_put_back_are_not_deleted(tmp_path, monkeypatch):
+    write(tmp_path, "a")
+
+    def only_aside(source, target):
+        if target.parent == tmp_path:
+            raise PermissionError
+        target.parent.mkdir(exist_ok=True)
+        source.replace(target)
+
+    monkeypatch.setattr("dosevox.io.outputs._move", only_aside)
+    with pytest.raises(DosevoxError):
+        write(tmp_path, "a", text="ours, and new")
+    assert "ours" in content(tmp_path).values()

@@ -85,7 +85,7 @@ class FolderOutput:
         """Yield an empty folder, whose files take the earlier output's place if the block ends."""
         folder, inputs = Path(out), list(inputs)
         self.check(folder, inputs)
-        is_new = not folder.exists()
+        is_new, is_done = not folder.exists(), False
         scratch = folder / f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}"
         try:
             (staging := scratch / "new").mkdir(parents=True)
@@ -93,10 +93,12 @@ class FolderOutput:
             old, new = self.check(folder, inputs), files_below(staging)
             refuse_clashes(folder, old, new, self.command)
             exchange(folder, old, staging, new, aside=scratch / "old")
+            is_done = True
         except OSError as error:
             raise cannot_write(error, folder) from error
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            if is_done or not files_below(scratch / "old"):  # Else they could not be put back.
+                shutil.rmtree(scratch, ignore_errors=True)
             if is_new:
                 with suppress(OSError):  # It goes only if it stayed empty.
                     folder.rmdir()

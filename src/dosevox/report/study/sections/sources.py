@@ -87,7 +87,8 @@ def _source_table(summary: Summary) -> Table:
 
 def _structure_table(table: pd.DataFrame, summary: Summary) -> Table:
     key, score = terms.kind(summary).score, terms.score_title(summary)
-    table = table[table["same_as"].fillna("").eq("") & np.isfinite(table["probability"])]
+    is_own = table["same_as"].isna() | table["same_as"].eq("")
+    table = table[is_own & np.isfinite(table["probability"])]
     others = int((is_minor := table["anything_remains"].isna()).sum())
     table = table[~is_minor]
     columns: dict[str, tuple[str, Any]] = {
