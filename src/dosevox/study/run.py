@@ -62,7 +62,7 @@ def run_study(
     >>> dv.run_study("demo/study.toml").plot("tfce")
     """
     worker_count(n_jobs)
-    cohort = load_cohort(path)
+    cohort = load_cohort(path, n_jobs=n_jobs)
     target = Path(out) if out is not None else cohort.study.folder / "results"
     atlas = _atlas(cohort.study)
     sources = [*cohort.sources.values(), *filter(None, [atlas])]

@@ -80,7 +80,9 @@ class Cohort:
         return len(self.table)
 
 
-def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) -> Cohort:
+def load_cohort(
+    study: Study | str | PathLike[str], *, outcomes: bool = True, n_jobs: int | None = None
+) -> Cohort:
     """Join a study's table to its folders.
 
     Given a path, the study file's unknown keys join the cohort's problems, so that one attempt
@@ -149,7 +151,7 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
     mirror_to = settings.ipsilateral if outcomes else None
     if mirror_to and settings.side_from:
         unknown = [source for patient, source in sources.items() if patient not in sides]
-        sides |= measured_sides(unknown, settings.side_from, problems)
+        sides |= measured_sides(unknown, settings.side_from, problems, n_jobs)
     if mirror_to:
         sources = {
             p: each.on_side(sides.get(p, mirror_to), mirror_to) for p, each in sources.items()
@@ -170,7 +172,7 @@ def load_cohort(study: Study | str | PathLike[str], *, outcomes: bool = True) ->
 
 
 def measured_sides(
-    sources: list[PatientSource], structure: str, problems: list[Problem]
+    sources: list[PatientSource], structure: str, problems: list[Problem], n_jobs: int | None = None
 ) -> dict[str, str]:
     def measure(source: PatientSource) -> tuple[str | None, list[Problem]]:
         faults: list[Problem] = []
@@ -178,7 +180,7 @@ def measured_sides(
             return side_of_structure(source, structure), []
         return None, faults
 
-    found = list(Workers().map(measure, sources, "Finding the sides", task_bytes=2**29))
+    found = list(Workers(n_jobs).map(measure, sources, "Finding the sides", task_bytes=2**29))
     problems += [fault for _, faults in found for fault in faults]
     return {source.id: side for source, (side, _) in zip(sources, found, strict=True) if side}
 

@@ -47,7 +47,7 @@ def check_study(
         table_suffix(out)
         _OUTPUT.check(out)
     try:
-        cohort = load_cohort(study)
+        cohort = load_cohort(study, n_jobs=n_jobs)
     except DosevoxError as error:
         found = Review(error.problems, (), {}, (), (), None, {})
     else:
