@@ -90,7 +90,7 @@ def main():
             figures["width at 50% (Gy)"] = round(found["width at 50% (Gy)"].median(), 1)
             rows.append({"case": row, "effect": effect, "cohorts": len(found), **figures})
             print(rows[-1], file=sys.stderr, flush=True)
-    print_table(pd.DataFrame(rows).fillna("").to_dict("records"))
+    print_table(pd.DataFrame(rows, dtype=object).fillna("").to_dict("records"))
 
 
 if __name__ == "__main__":
