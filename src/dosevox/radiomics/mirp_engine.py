@@ -5,7 +5,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +15,7 @@ from dosevox.core.arrays import Array
 from dosevox.core.extras import import_extra
 from dosevox.radiomics.autocorrelation import moran_and_geary
 from dosevox.radiomics.options import RadiomicsOptions
+from dosevox.radiomics.textures import co_occurrence, dependence, tone_difference
 
 LOG_REACH_SIGMAS = 4.0
 _MIRP_IMAGES = {
@@ -77,7 +78,7 @@ def run_mirp(values: Array, mask: Array, image: str, options: RadiomicsOptions) 
         image_data=np.ascontiguousarray(values.T, float), image_modality=modality, **place
     )
     region = BaseMask("region", image_data=mask.T, image_modality="generic_mask", **place)
-    with _MIRP_IN_USE, _exact_autocorrelation(), _quiet():
+    with _MIRP_IN_USE, _stand_ins(), _quiet():
         (table,) = require_mirp().extract_features(
             image=picture, mask=region, **mirp_settings(image, options)
         )
@@ -87,21 +88,34 @@ def run_mirp(values: Array, mask: Array, image: str, options: RadiomicsOptions) 
 
 
 @contextmanager
-def _exact_autocorrelation() -> Iterator[None]:
-    """Stand in for mirp's estimate from random samples, which takes most of its time."""
-    from mirp._features.morph_3d_data import Data3DSpatial
-
-    sampled = Data3DSpatial.compute_spatial_information
-    Data3DSpatial.compute_spatial_information = _autocorrelation
-    try:
+def _stand_ins() -> Iterator[None]:
+    """Replace the methods in which mirp spends most of its time, for as long as we use it."""
+    with ExitStack() as undo:
+        for (module, kind, method), ours in _STAND_INS.items():
+            owner = getattr(importlib.import_module(f"mirp.{module}"), kind)
+            undo.callback(setattr, owner, method, getattr(owner, method))
+            setattr(owner, method, ours)
         yield
-    finally:
-        Data3DSpatial.compute_spatial_information = sampled
 
 
 def _autocorrelation(result: Any, image: Any, mask: Any, **_: Any) -> None:
+    """Exact, where mirp's own is an estimate from random samples."""
     voxels = image.get_voxel_grid(), mask.roi_intensity.get_voxel_grid()
     result.moran_i, result.geary_c = moran_and_geary(*voxels)
+
+
+def _is_empty(mask: Any) -> bool:
+    """Without decoding it: an encoded mask that is empty holds no data."""
+    return mask.image_data is None or not (mask.image_encoded or mask.image_data.any())
+
+
+_STAND_INS = {
+    ("_features.morph_3d_data", "Data3DSpatial", "compute_spatial_information"): _autocorrelation,
+    ("_features.cm_matrix", "MatrixCM", "compute"): co_occurrence,
+    ("_features.ngldm_matrix", "MatrixNGLDM", "compute"): dependence,
+    ("_features.ngtdm_matrix", "MatrixNGTDM", "compute"): tone_difference,
+    ("_images.mask_image", "MaskImage", "is_empty_mask"): _is_empty,
+}
 
 
 @contextmanager
