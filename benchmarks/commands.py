@@ -4,14 +4,17 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 DOSEVOX = (sys.executable, "-m", "dosevox_cli")
+STAGED = (sys.executable, Path(__file__).with_name("study_stages.py"))
 
 
 class Cost(NamedTuple):
     seconds: float
     peak_mb: float
+    cpu_seconds: float
 
 
 def cost(*line, cores=None, env=None, cwd=None):
@@ -30,15 +33,21 @@ def cost(*line, cores=None, env=None, cwd=None):
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{line} failed:\n{message.decode()}")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024, cpu_seconds)
 
 
-def head_neck_study(data, folder):
+def head_neck_study(data, folder, *, patients=None, settings="spacing_mm = 2.5\n"):
+    """A study file for the first so many patients. ``settings`` go on from [registration]."""
+    header, *rows = (data / "outcomes.csv").read_text().splitlines()
+    (folder / "patients").mkdir(parents=True)
+    (folder / "outcomes.csv").write_text("\n".join([header, *rows[:patients]]))
+    for id in (row.split(",")[0] for row in rows[:patients]):
+        (folder / "patients" / id).symlink_to(data / "patients" / id)
     path = folder / "study.toml"
     path.write_text(
-        f"[cohort]\npatients = '{data}/patients'\ntable = '{data}/outcomes.csv'\n"
+        "[cohort]\npatients = 'patients'\ntable = 'outcomes.csv'\n"
         "[outcome]\ncolumn = 'toxicity'\n"
-        "[registration]\nstructures = ['RightParotid', 'LeftParotid', 'Brainstem']\n"
-        "spacing_mm = 2.5\n"
+        "[registration]\nstructures = ['RightParotid', 'LeftParotid', 'Brainstem']\n" + settings
     )
     return path

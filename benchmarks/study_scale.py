@@ -1,8 +1,10 @@
 """Resuming, scaling with the cohort, and Dask workers, on synthetic thorax cohorts.
 
-python benchmarks/study_scale.py [resume] [patients] [cluster]
+python benchmarks/study_scale.py [resume] [patients] [serial] [cluster] [--sizes 100 300 1000]
+python benchmarks/study_scale.py patients --coarse --sizes 500 5000
 """
 
+import argparse
 import json
 import shutil
 import subprocess
@@ -12,14 +14,21 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from commands import DOSEVOX, cost
+import numpy as np
+from commands import DOSEVOX, STAGED, cost
 from measure import print_table
+from study_stages import read_stages
 
 import dosevox as dv
 
+LARGE_COHORT, MANY_CORES = 10_000, 100
+# The least work that still passes through every stage.
+COARSE_MM, COARSE_SETTINGS = 12, {"analysis": {"permutations": 200, "repeats": 1}}
 
-def write(folder, patients):
-    return dv.thorax_cohort(patients).write(folder / str(patients))
+
+def write(folder, patients, *, coarse=False):
+    cohort = dv.thorax_cohort(patients, **({"spacing_mm": COARSE_MM} if coarse else {}))
+    return cohort.write(folder / str(patients), settings=COARSE_SETTINGS if coarse else None)
 
 
 def resume(study):
@@ -46,10 +55,10 @@ def resume(study):
     )
 
 
-def patients(folder):
+def patients(folder, sizes, *, coarse):
     rows = []
-    for count in (100, 300, 1000):
-        study = write(folder, count)
+    for count in sizes:
+        study = write(folder, count, coarse=coarse)
         spent = cost(*DOSEVOX, "run", study)
         summary = dv.load_results(study.parent / "results").summary
         matrix_mb = 4 * count * summary["analysis"]["tested_voxels"] / 2**20
@@ -58,7 +67,7 @@ def patients(folder):
             {
                 "Patients": count,
                 "s": spent.seconds,
-                "s per patient": spent.seconds / count,
+                "CPU s per patient": spent.cpu_seconds / count,
                 "Dose matrix, MB": matrix_mb,
                 "Peak, MB": spent.peak_mb,
                 "Cache, MB": cache / 2**20,
@@ -66,6 +75,37 @@ def patients(folder):
         )
         shutil.rmtree(study.parent)
     print_table(rows)
+
+
+def serial(folder, sizes, *, coarse):
+    """Time every task on one core, and extend each stage along a line to a large cohort."""
+    times, runs, peaks = folder / "times.json", [], []
+    for count in sizes:
+        study = write(folder, count, coarse=coarse)
+        spent = cost(*STAGED, times, "run", study, "--jobs", 1)
+        runs.append(read_stages(times, spent.cpu_seconds))
+        peaks.append(spent.peak_mb)
+        shutil.rmtree(study.parent)
+
+    def extended(values):
+        slope = max(np.polyfit(sizes, values, 1)[0], 0)
+        return float(values[-1] + slope * (LARGE_COHORT - sizes[-1]))
+
+    rows = []
+    for name in runs[-1]:
+        spread = [sum(run[name]["tasks"]) for run in runs]
+        alone = [run[name]["seconds"] - sum(run[name]["tasks"]) for run in runs]
+        row = {f"Serial s, {count}": s for count, s in zip(sizes, alone, strict=True)}
+        row |= {f"In tasks, {sizes[-1]}": float(spread[-1])}
+        row |= {"Serial s, extended": extended(alone), "In tasks, extended": extended(spread)}
+        rows.append({"Stage": name, **row, "Tasks": len(runs[-1][name]["tasks"])})
+    whole = {column: sum(row[column] for row in rows) for column in list(rows[0])[1:]}
+    print_table([*rows, {"Stage": "All", **whole}])
+    alone, spread = whole["Serial s, extended"], whole["In tasks, extended"]
+    memory = {f"Peak MB, {count}": peak for count, peak in zip(sizes, peaks, strict=True)}
+    share = {f"Serial share of {LARGE_COHORT:,}": f"{alone / (alone + spread):.1%}"}
+    gain = {f"Most gain on {MANY_CORES} cores": (alone + spread) / (alone + spread / MANY_CORES)}
+    print_table([share | gain | memory | {"Peak MB, extended": extended(peaks)}])
 
 
 @contextmanager
@@ -93,19 +133,11 @@ def cluster(folder, warm_up):
     study, times, seconds = write(folder, 200), folder / "times.json", []
     for workers in (1, 2):
         with dask(folder, workers) as address:
-            options = ["--scheduler", address, "--jobs", workers]
+            options = ["--jobs", workers, "--scheduler", address]
             cost(*DOSEVOX, "run", warm_up, "--out", folder / f"warm-{workers}", *options)
-            line = [
-                sys.executable,
-                Path(__file__).with_name("study_stages.py"),
-                times,
-                "run",
-                study,
-            ]
-            spent = cost(*line, "--out", folder / f"dask-{workers}", *options)
-        stages = json.loads(times.read_text())
-        rest = {"Start-up and writing": spent.seconds - sum(stages.values())}
-        seconds.append(stages | rest | {"All": spent.seconds})
+            spent = cost(*STAGED, times, "run", study, "--out", folder / f"on-{workers}", *options)
+        stages = {name: s["seconds"] for name, s in read_stages(times, spent.seconds).items()}
+        seconds.append(stages | {"All": spent.seconds})
     one, two = seconds
     print_table(
         [{"Stage": s, "1 worker, s": one[s], "2, s": two[s], "Speed": one[s] / two[s]} for s in one]
@@ -113,14 +145,19 @@ def cluster(folder, warm_up):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["resume", "patients", "cluster"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["resume", "patients", "serial", "cluster"])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[100, 300, 1000])
+    parser.add_argument("--coarse", action="store_true", help=f"Voxels of {COARSE_MM} mm.")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
-        small = write(root, 20)
-        cost(*DOSEVOX, "run", small)  # Compiles, if nothing has yet.
-        if "resume" in parts:
-            resume(write(root, 100))
-        if "patients" in parts:
-            patients(root)
-        if "cluster" in parts:
+        small = write(root / "warm-up", 30, coarse=given.coarse)
+        cost(*DOSEVOX, "run", small, "--jobs", 1)  # Compiles, if nothing has yet.
+        if "resume" in given.parts:
+            resume(write(root / "resume", 100))
+        for part in (patients, serial):
+            if part.__name__ in given.parts:
+                part(root, given.sizes, coarse=given.coarse)
+        if "cluster" in given.parts:
             cluster(root, small)

@@ -20,7 +20,7 @@ class Size:
     columns: int
 
 
-SIZES = {"small": Size(20, 8, 6, 100, 8), "large": Size(100, 4, 1.5, 1000, 30)}
+SIZES = {"small": Size(30, 8, 6, 100, 8), "large": Size(100, 4, 1.5, 1000, 30)}
 
 
 def clinical_table(size):
@@ -34,6 +34,7 @@ def clinical_table(size):
         months=np.minimum(time, 48),
         event=(time < 48).astype(int),
         sex=rng.choice(["F", "M"], size.rows),
+        grade=np.digitize(risk + rng.logistic(size=size.rows), [-1, 0.5, 2]),
     )
 
 
@@ -56,6 +57,7 @@ def write_inputs(size):
 def commands(size):
     """Each line is run with --out added."""
     table, study, results = "table.csv", "cohort/study.toml", "cohort/results"
+    sources, first = f"{results}/models/sources.json", "--patient cohort/patients/P001"
     maps = "maps --mask m.nii --table cohort/outcomes.csv --min-coverage 0.5"
     return {
         "init": "cohort",
@@ -64,16 +66,27 @@ def commands(size):
         "features": study,
         "export": results,
         "export --shareable": results,
+        "export --format dose": results,
+        "export --format nifti": f"{sources} {first}",
         "test": f"{maps} --outcome toxicity",
         "model fit": f"{table} --outcome toxicity --candidates x*",
         "model predict": f"model.json {table}",
         "model predict --patients": f"cohort/patients {results}/models/whole_region.json",
+        "model predict --versus": f"cohort/patients/P001 {sources} {first}",
         "model validate": f"model.json {table} --outcome toxicity",
+        "model response": f"{table} --outcome toxicity --dose x0",
         "model pool": "a.json b.json",
         "model survival": f"{table} --time months --event event --predictors x0,x1,sex",
         "model compare": f"{table} --outcome toxicity --model A=x* --model B=x0,sex",
         "benchmark": f"--patients {size.patients} --voxels {2500 * size.patients}",
     }
+
+
+def write_labels(patient):
+    grid, labels = patient.ct.grid, np.zeros(patient.ct.grid.shape, np.uint8)
+    for value, name in enumerate(ORGANS, start=1):
+        labels[patient.structures[name].mask(grid)] = value
+    dv.Volume(labels, grid).save("labels.nii.gz")
 
 
 def objects(size):
@@ -97,6 +110,8 @@ def objects(size):
     it.doses = np.nan_to_num(maps)
     it.test = dv.permutation_test(it.doses, it.events, mask=it.mask, permutations=100)
     it.dvhs = dv.cohort_dvhs("cohort/study.toml", "lung_left")
+    it.pelvis = dv.pelvis_cohort(12, spacing_mm=size.image_mm, seed=11).patient("P001")
+    write_labels(it.patient)
     it.result = dv.load_results("cohort/results")
     return it
 
@@ -114,11 +129,15 @@ def functions(it):
         "read_dose": lambda: dv.read_dose("dicom"),
         "read_courses, sum_courses": lambda: dv.sum_courses(2 * dv.read_courses("dicom")),
         "read_structures": lambda: dict(dv.read_structures("dicom")),
+        "read_structures (label map)": lambda: dict(
+            dv.read_structures("labels.nii.gz", labels=dict(enumerate(ORGANS, start=1)))
+        ),
         "read_volume": lambda: dv.read_volume("dose.nii.gz"),
         "write_rtstruct": lambda: dv.write_rtstruct({"ptv": ptv}, "dicom", "out.dcm"),
         "read_table": lambda: dv.read_table("table.csv"),
         "write_table (XLSX)": lambda: dv.write_table(table, "out.xlsx"),
         "dvh": lambda: dv.dvh(patient.dose, patient.structures["lung_left"]).metric("D95%"),
+        "surface_map": lambda: dv.surface_map(it.pelvis.dose, it.pelvis.structures["rectum"]),
         "eqd2, bed": lambda: [f(patient.dose, **fractions) for f in (dv.eqd2, dv.bed)],
         "smooth": lambda: dv.smooth(patient.dose, fwhm_mm=8),
         "register": lambda: dv.register(
@@ -133,11 +152,16 @@ def functions(it):
         "metabolic_metrics": lambda: dv.metabolic_metrics(it.suv, ptv),
         "radiomic_features": lambda: dv.radiomic_features(patient.ct, ptv),
         "permutation_test": lambda: dv.permutation_test(it.doses, it.events, mask=it.mask),
+        "locate_sources": lambda: dv.locate_sources(
+            it.doses, it.events, mask=it.mask, grid=it.grid
+        ),
         "tfce": lambda: dv.tfce(np.nan_to_num(it.test.t)),
         "dose_effects": lambda: dv.dose_effects(it.doses, it.events, mask=it.mask),
         "cluster_table": lambda: dv.cluster_table(it.test, it.grid),
         "fit_logistic": lambda: dv.fit_logistic(table, predictors=some, **binary),
         "fit_linear": lambda: dv.fit_linear(table, outcome="x2", predictors=some),
+        "fit_ordinal": lambda: dv.fit_ordinal(table, outcome="grade", predictors=some),
+        "dose_response": lambda: dv.dose_response(table, dose="x0", **binary),
         "fit_lkb": lambda: dv.fit_lkb(
             it.events.reset_index(), dvhs=it.dvhs, bootstraps=200, **binary
         ),
@@ -171,5 +195,11 @@ def functions(it):
             dv.load_study("cohort"),
             dict(dv.load_results("cohort/results").maps),
         ),
+        "load_doses": lambda: dv.load_doses("cohort/results"),
+        "compare_plans": lambda: dv.compare_plans(
+            "cohort/results/models/sources.json",
+            "cohort/patients/P001",
+            versus="cohort/patients/P001",
+        ).write_report("plans.html"),
         "write_report": lambda: dv.write_report(it.result, "report"),
     }
