@@ -22,7 +22,7 @@ from dosevox.study.analysis.regions import (
     Region,
     RegionDose,
     dvh_axis,
-    region_dose,
+    region_doses,
     region_summary,
     region_tables,
 )
@@ -60,11 +60,7 @@ def analyse(job: Job, search: Search, test: PermutationTest, covered: Array) -> 
         regions[SOURCES] = sources.region
         maps |= sources.maps
     axis = dvh_axis(matrix)
-    doses = {
-        name: region_dose(matrix, region, patients.ids, axis)
-        for name, region in regions.items()
-        if region.mask.any()
-    }
+    doses = region_doses(matrix, regions, patients.ids, axis, job.workers)
     nothing = np.full(len(patients.ids), np.nan)
     means = {name: doses[name].mean_gy if name in doses else nothing for name in regions}
     clusters = cluster_table(test, job.doses.grid, structures=job.doses.structures)

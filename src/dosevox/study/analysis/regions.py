@@ -1,20 +1,23 @@
 """Describe regions: their size, the structures in them, and the patients' dose there."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from dosevox.core.arrays import Array
+from dosevox.core.arrays import Array, unpack_mask
 from dosevox.dose.histogram import DVH
 from dosevox.inference.result import MethodResult
 from dosevox.io.summary import Overlap, RegionSummary, Spread
 from dosevox.study.cohort.outcomes import OutcomeRows
 from dosevox.study.doses.matrix import DoseMatrix, known_mean, weights_in
 from dosevox.study.doses.registered import RegisteredDoses
+from dosevox.study.execution.workers import Workers
 
 _MOST_DVH_STEPS = 100
+_PATIENTS_PER_TASK = 25
 
 
 @dataclass(frozen=True)
@@ -56,18 +59,37 @@ def dvh_axis(matrix: DoseMatrix) -> Array:
     return np.arange(highest // step + 2) * step
 
 
-def region_dose(
-    matrix: DoseMatrix, region: Region, ids: tuple[str, ...], axis: Array
-) -> RegionDose:
-    means, shares, curves = [], [], []
-    sizes = weights_in(region.mask, region.mask & matrix.mask, matrix.sizes)
-    for doses in matrix.inside(region.mask, ids):
-        histogram = DVH.from_samples(doses, matrix.grid.voxel_cc * (1 if sizes is None else sizes))
-        means.append(known_mean(doses, sizes))
-        shares.append(histogram.covered_share)
-        curves.append(histogram.volume_percent(axis))
-    mean_gy = np.array(means) if region.weights is None else matrix.mean_doses(region.weights, ids)
-    return RegionDose(mean_gy, np.array(shares), np.array(curves))
+def region_doses(
+    matrix: DoseMatrix,
+    regions: Mapping[str, Region],
+    ids: tuple[str, ...],
+    axis: Array,
+    workers: Workers,
+) -> dict[str, RegionDose]:
+    """Of each region that is not empty."""
+    bits = {name: np.packbits(r.mask) for name, r in regions.items() if r.mask.any()}
+    batches = [ids[at : at + _PATIENTS_PER_TASK] for at in range(0, len(ids), _PATIENTS_PER_TASK)]
+    measured = list(workers.map(partial(_measure, matrix, bits, axis), batches, "Region doses"))
+    doses = {}
+    for name in bits:
+        rows, weights = np.vstack([batch[name] for batch in measured]), regions[name].weights
+        mean_gy = rows[:, 0].copy() if weights is None else matrix.mean_doses(weights, ids)
+        doses[name] = RegionDose(mean_gy, rows[:, 1], rows[:, 2:])
+    return doses
+
+
+def _measure(
+    matrix: DoseMatrix, bits: Mapping[str, Array], axis: Array, ids: tuple[str, ...]
+) -> dict[str, Array]:
+    """One task. By region, a row per patient: the mean dose, the known share, and the DVH."""
+
+    def rows(region: Array) -> Iterator[Array]:
+        sizes = weights_in(region, region & matrix.mask, matrix.sizes)
+        for doses in matrix.inside(region, ids):
+            dvh = DVH.from_samples(doses, matrix.grid.voxel_cc * (1 if sizes is None else sizes))
+            yield np.append([known_mean(doses, sizes), dvh.covered_share], dvh.volume_percent(axis))
+
+    return {name: np.array([*rows(unpack_mask(bits[name], matrix.grid.shape))]) for name in bits}
 
 
 def groups_of(patients: OutcomeRows) -> dict[str, Array]:

@@ -46,15 +46,21 @@ class DosePattern:
         numbers = np.flatnonzero(matrix.mask)
         count = min(_SAMPLED, len(numbers))
         columns = np.sort(np.random.default_rng(0).choice(len(numbers), count, replace=False))
-        doses = np.asarray(matrix.open()[:, columns], np.float64)
-        known = np.mean(~np.isnan(doses), axis=0) >= _KNOWN_IN
+        rows = np.asarray(matrix.open())
+        totals, covering = np.zeros(count), np.zeros(count)
+        for row in rows:  # One at a time: the samples of a large cohort would fill the memory.
+            doses = row.take(columns)
+            totals += np.nan_to_num(doses)
+            covering += ~np.isnan(doses)
+        known = covering / len(rows) >= _KNOWN_IN
         if known.sum() < _MOST_PARTS:
             return None
-        voxels, doses = numbers[columns[known]], doses[:, known]
+        columns = columns[known]
+        voxels = numbers[columns]
         points = matrix.grid.to_world(np.transpose(np.unravel_index(voxels, matrix.grid.shape)))
-        parts = _split(points, min(len(doses) // _PATIENTS_PER_PART, _MOST_PARTS))
-        usual = np.nanmean(doses, axis=0).round(1).astype(np.float32)
-        measures = np.array([_measures(row, parts, usual) for row in doses])
+        parts = _split(points, min(len(rows) // _PATIENTS_PER_PART, _MOST_PARTS))
+        usual = (totals[known] / covering[known]).round(1).astype(np.float32)
+        measures = np.array([_measures(row[columns].astype(float), parts, usual) for row in rows])
         logs = np.log(
             [
                 max(_distance(own, *_moments(np.delete(measures, row, axis=0))), 0.1)

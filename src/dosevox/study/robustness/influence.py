@@ -24,17 +24,20 @@ def influence(finding: Finding, method: str) -> Check:
     doses = np.array(list(search.matrix.inside(sample, search.patients.ids)))
     design = search.plan()[0]
     # In pieces, since the closed form holds a dozen copies of what it is given.
-    pieces = np.array_split(doses, doses.size // _PIECE_VALUES + 1, axis=1)
-    changes = [change_in_t(piece.astype(float), design.residuals, design.basis) for piece in pieces]
-    without = t[sample] + np.hstack(changes)
+    pieces = np.array_split(np.arange(doses.shape[1]), doses.size // _PIECE_VALUES + 1)
+    sampled, least = t[sample], abs(t[region]).min(initial=np.inf)
+    peak, staying = np.argmax(sign * sampled), np.zeros(len(doses))
+    for piece in pieces:
+        own = doses.take(piece, axis=1).astype(float)
+        without = sampled[piece] + change_in_t(own, design.residuals, design.basis)
+        staying += (sign * without >= least).sum(axis=1)
+        if peak in piece:
+            peak_t = without[:, peak - piece[0]]
 
-    peak = np.argmax(sign * t[sample])
-    kept = (sign * without >= abs(t[region]).min()).mean(axis=1) if len(voxels) else None
-    table = pd.DataFrame(
-        {"patient_id": search.patients.ids, "peak_t": without[:, peak], "share_kept": kept}
-    )
+    kept = staying / len(sampled) if len(voxels) else None
+    table = pd.DataFrame({"patient_id": search.patients.ids, "peak_t": peak_t, "share_kept": kept})
     summary = {
-        "peak_t": t[sample][peak],
+        "peak_t": sampled[peak],
         "peak_t_min": table.peak_t.min(),
         "peak_t_max": table.peak_t.max(),
         "least_share_kept": None if kept is None else kept.min(),
