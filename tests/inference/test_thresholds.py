@@ -27,7 +27,9 @@ def search(effect, seed=0, *, binary=True, permutations=299):
     seed=st.integers(0, 1000),
     effect=st.sampled_from([0, 0.3, 0.6, -0.6]),
     binary=st.booleans(),
-    methods=st.sampled_from([["tfce"], ["max_t", "tfce", "fdr"], ["max_t", "cluster_mass"]]),
+    methods=st.sampled_from(
+        [["tfce", "uncorrected"], ["max_t", "tfce", "fdr"], ["max_t", "cluster_mass"]]
+    ),
     alternative=st.sampled_from(["two-sided", "greater", "less"]),
     n_jobs=st.sampled_from([1, 3]),
 )

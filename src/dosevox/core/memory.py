@@ -1,7 +1,8 @@
-"""The memory that this process may really use."""
+"""The memory that this process may really use, and its reuse."""
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 _MEGABYTE = 2**20
@@ -12,6 +13,16 @@ def available_bytes(system: Path = Path("/")) -> int:
     import psutil
 
     return min([psutil.virtual_memory().available, *_cgroup_limits(system), *_slurm_limits()])
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Spare the page faults of fresh arrays, which take a tenth of the work on a patient.
+
+    glibc gives freed memory back to the system at once, unless it has seen a larger block freed,
+    up to 32 MB. So we free one, which is never touched. Elsewhere this does nothing.
+    """
+    bytes(31 * _MEGABYTE)
 
 
 def _cgroup_limits(system: Path) -> Iterator[int]:

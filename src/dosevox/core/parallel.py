@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from threadpoolctl import threadpool_limits
 
 from dosevox.core.errors import DosevoxError
-from dosevox.core.memory import available_bytes
+from dosevox.core.memory import available_bytes, reuse_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,6 +62,7 @@ def thread_map(
 
     Ctrl-C does not wait for running items.
     """
+    reuse_freed_memory()
     workers = worker_count(n_jobs)
     if workers == 1:
         yield from map(function, items)

@@ -15,6 +15,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from dosevox.core.errors import DosevoxError
+from dosevox.core.memory import reuse_freed_memory
 from dosevox.core.parallel import Item, Result, thread_map
 
 # A helper spends a second or two on imports, and then works about a fifth faster than a thread.
@@ -132,5 +133,6 @@ def _settle(parent: int) -> None:
                 time.sleep(0.2)
         os._exit(1)
 
+    reuse_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from dosevox.core.arrays import Array
 from dosevox.core.cached import cached
 from dosevox.inference.kernels.enhancer import Enhancer
@@ -10,6 +12,7 @@ from dosevox.inference.prepared import Prepared
 
 # The relative rounding of a float32 correlation. Statistics this close count as tied.
 _ROUNDING = 2e-6
+_NEAR_T = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +38,25 @@ class Observed:
 
     @cached
     def uncorrected_p(self) -> Array:
+        return self._p_of(self.oriented(self.t), self.prepared.freedom)
+
+    @property
+    def passes_uncorrected(self) -> Array:
+        """Where that p reaches alpha. It is slow, and so is computed only near the critical t."""
+        from scipy.special import stdtrit
+
+        sizes, alpha = self.oriented(self.t), self.options.alpha
+        freedom = np.broadcast_to(self.prepared.freedom, sizes.shape)
+        high, low = -stdtrit([freedom.min(), freedom.max()], alpha / len(self.options.signs))
+        passed = sizes > high + _NEAR_T
+        near = (sizes >= low - _NEAR_T) & ~passed
+        passed[near] = self._p_of(sizes[near], freedom[near]) <= alpha
+        return passed
+
+    def _p_of(self, sizes: Array, freedom: Array | int) -> Array:
         from scipy.special import stdtr
 
-        sizes = self.oriented(self.t).astype(float)
-        return len(self.options.signs) * stdtr(self.prepared.freedom, -sizes)
+        return len(self.options.signs) * stdtr(freedom, -sizes.astype(float))
 
     def oriented(self, scores: Array) -> Array:
         """The scores' sizes in the tested directions."""

@@ -186,6 +186,46 @@ def conclude(
     )
 
 
+def sought_regions(
+    prepared: Prepared,
+    shuffles: Shuffles,
+    options: InferenceOptions,
+    null: Mapping[str, Array],
+    n_jobs: int | None,
+) -> dict[str, Array]:
+    """Only the regions of `conclude`, in the sought direction, which spares most of its time."""
+    seen, regions = Observed(prepared, options), {}
+    for name in options.methods:
+        if METHODS[name].permuted:
+            ranks = _ranks(seen, name, np.sort(np.asarray(null[name], float)))
+            passed = (_p_of_rank(shuffles) <= options.alpha)[ranks]
+        elif METHODS[name].controls:
+            passed = _false_discovery_p(seen, shuffles, n_jobs) <= options.alpha
+        else:
+            passed = seen.passes_uncorrected
+        regions[name] = np.zeros_like(prepared.tested)
+        regions[name][prepared.space.mask] = passed & (max(options.signs) * seen.t > 0)
+    return regions
+
+
+def _p_of_rank(shuffles: Shuffles) -> Array:
+    # An enumeration already holds the observed outcome.
+    count, own = shuffles.count, 0 if shuffles.enumerated else 1
+    return np.maximum(count - np.arange(count + 1) + own, 1) / (count + own)
+
+
+def _ranks(seen: Observed, name: str, ranked: Array) -> Array:
+    """How many of the sorted null maxima lie below each voxel's score."""
+    method = METHODS[name]
+    sizes = seen.oriented(method.scores(seen))
+    ranks = np.zeros(len(sizes), np.intp)
+    candidates = sizes > ranked[0]
+    least = sizes[candidates].astype(np.float64)
+    least -= abs(least) * np.minimum(method.rounding(seen, abs(seen.t[candidates])), 0.6)
+    ranks[candidates] = np.searchsorted(ranked, least)
+    return ranks
+
+
 def _against_maxima(seen: Observed, name: str, null: Array, shuffles: Shuffles) -> MethodResult:
     from scipy.special import betaincinv
 
@@ -195,14 +235,7 @@ def _against_maxima(seen: Observed, name: str, null: Array, shuffles: Shuffles) 
     scores = method.scores(seen)
     sizes = seen.oriented(scores)
     ranked = np.sort(null)
-    # An enumeration already holds the observed outcome.
-    own = 0 if shuffles.enumerated else 1
-    p_of_rank = np.maximum(count - np.arange(count + 1) + own, 1) / (count + own)
-    ranks = np.zeros(len(sizes), np.intp)
-    candidates = sizes > ranked[0]
-    least = sizes[candidates].astype(np.float64)
-    least -= abs(least) * np.minimum(method.rounding(seen, abs(seen.t[candidates])), 0.6)
-    ranks[candidates] = np.searchsorted(ranked, least)
+    p_of_rank, ranks = _p_of_rank(shuffles), _ranks(seen, name, ranked)
     global_p, beaten = float(p_of_rank[ranks.max()]), count - int(ranks.max())
     interval = (global_p, global_p)
     if not shuffles.enumerated:
@@ -217,6 +250,11 @@ def _against_maxima(seen: Observed, name: str, null: Array, shuffles: Shuffles) 
 
 
 def _false_discoveries(seen: Observed, shuffles: Shuffles, n_jobs: int | None) -> MethodResult:
+    p = _false_discovery_p(seen, shuffles, n_jobs)
+    return _voxel_by_voxel(seen, p, float(p.min()))
+
+
+def _false_discovery_p(seen: Observed, shuffles: Shuffles, n_jobs: int | None) -> Array:
     """Benjamini and Hochberg's method. With few events, t's own p would be too small."""
     own = 0 if shuffles.enumerated else 1
     reached = exceedances(seen.prepared, shuffles, seen.options, n_jobs=n_jobs)
@@ -224,8 +262,7 @@ def _false_discoveries(seen: Observed, shuffles: Shuffles, n_jobs: int | None) -
     # There are few distinct p-values, so they are tallied and not sorted.
     ranks = np.maximum(np.cumsum(np.bincount(counts)), 1)
     steps = np.arange(len(ranks)) * len(counts) / ((shuffles.count + own) * ranks)
-    p = np.minimum.accumulate(steps[::-1])[::-1][counts]
-    return _voxel_by_voxel(seen, p, float(p.min()))
+    return np.minimum.accumulate(steps[::-1])[::-1][counts]
 
 
 def _voxel_by_voxel(seen: Observed, p: Array, global_p: float | None = None) -> MethodResult:

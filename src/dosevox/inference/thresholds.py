@@ -17,7 +17,7 @@ from dosevox.inference.null import DRAWN_AT_ONCE, MapMaxima, null_maxima, pieces
 from dosevox.inference.options import InferenceOptions
 from dosevox.inference.permutations import Shuffles, contrasts_of
 from dosevox.inference.prepared import Prepared
-from dosevox.inference.result import conclude
+from dosevox.inference.result import sought_regions
 
 _BOUNDED = ("max_t", "tfce")
 
@@ -35,10 +35,7 @@ def significant_regions(
     if left := [method for method in options.methods if method not in hopeless]:
         if others := [method for method in left if method not in null]:
             null |= null_maxima(prepared, shuffles, replace(options, methods=others), n_jobs=n_jobs)
-        for method, found in conclude(
-            prepared, shuffles, replace(options, methods=left), null, n_jobs=n_jobs
-        ).items():
-            regions[method] = found.region if max(options.signs) > 0 else found.region_less
+        regions |= sought_regions(prepared, shuffles, replace(options, methods=left), null, n_jobs)
     return regions
 
 
