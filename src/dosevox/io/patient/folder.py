@@ -28,7 +28,7 @@ from dosevox.io.walk import walk_files
 from dosevox.structures.structure import Structure
 
 if TYPE_CHECKING:
-    from dosevox.io.dicom.export import Export
+    from dosevox.io.dicom.linked_parts import Export
     from dosevox.io.dicom.series import Series
 
 
@@ -60,7 +60,7 @@ class PatientFolder:
         others = [path for path in self.files if path not in self._images]
         if not others:
             return None
-        from dosevox.io.dicom.export import Export
+        from dosevox.io.dicom.linked_parts import Export
         from dosevox.io.dicom.scan import scan_files
 
         scan = scan_files(others)

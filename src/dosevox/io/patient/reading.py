@@ -107,7 +107,7 @@ def read_ct(path: str | PathLike[str], **options: Any) -> Volume:
     elif images.image_stem(path) is not None:
         ct = without_padding(images.read_volume(path))
     else:
-        from dosevox.io.dicom.single import series_around
+        from dosevox.io.dicom.named_files import series_around
 
         ct = read_ct_series(series_around(Path(path), "CT"))
     if ct is None:
@@ -140,7 +140,7 @@ def read_dose(path: str | PathLike[str], **options: Any) -> Volume:
     elif images.image_stem(path) is not None:
         return calculated([Course(read_image_dose(Path(path), settings))], Path(path))[0].dose
     else:
-        from dosevox.io.dicom.single import dose_with_plan
+        from dosevox.io.dicom.named_files import dose_with_plan
 
         source = PatientFolder(Path(path).parent, settings, dose_with_plan(Path(path)))
     if not (courses := source.courses(placed=False)):
@@ -173,7 +173,7 @@ def read_volume(path: str | PathLike[str], **options: Any) -> Volume:
     if not Path(path).is_dir():
         if images.image_stem(path) is not None:
             return images.read_volume(path)
-        from dosevox.io.dicom.single import read_as_stored
+        from dosevox.io.dicom.named_files import read_as_stored
 
         return read_as_stored(Path(path))
     source = PatientFolder(path, settings)
@@ -224,7 +224,7 @@ def read_structures(path: str | PathLike[str], **options: Any) -> Mapping[str, S
 
 def _structures_in_file(path: Path, options: ReadOptions) -> Loaders:
     if (name := images.image_stem(path)) is None:
-        from dosevox.io.dicom.single import segmentation_in, structure_set_in
+        from dosevox.io.dicom.named_files import segmentation_in, structure_set_in
         from dosevox.io.segmentations.dicom_seg import Segmentation
 
         header = segmentation_in(path)

@@ -10,8 +10,8 @@ from dosevox.core.errors import DosevoxError
 from dosevox.geometry.volume import Volume
 from dosevox.io.damage import reading
 from dosevox.io.dicom.header import Header
+from dosevox.io.dicom.named_files import series_around
 from dosevox.io.dicom.series import Series, choose_series, find_series
-from dosevox.io.dicom.single import series_around
 from dosevox.io.images.formats import image_stem, read_volume
 from dosevox.io.patient.folder import PatientFolder
 from dosevox.io.pet.decay import first_acquired
