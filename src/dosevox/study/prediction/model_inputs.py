@@ -1,6 +1,6 @@
 """The table that a model is applied to, with what must come from images or DVHs added to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -25,7 +25,7 @@ from dosevox.study.cohort.sides import read_sides
 if TYPE_CHECKING:
     from dosevox.study.prediction.measuring import MeasuredPlan
 
-SIDE_COLUMN = "side"
+SIDE_COLUMN, FRACTIONS_COLUMN = "side", "fractions"
 
 # The folder that holds one folder per patient, or those folders in a list or by id.
 Folder: TypeAlias = str | PathLike[str]
@@ -120,9 +120,13 @@ def plan_rows(
     keep: Sequence[str],
     extrapolate: bool,
     n_jobs: int | None,
+    renamed: Collection[str] = (),
     pictures: bool = False,
 ) -> list[PlanRows]:
-    """`patient_predictors` for one or two plans, each given as folders and how to read them."""
+    """`patient_predictors` for one or two plans, each given as folders and how to read them.
+
+    ``renamed`` holds the names under which the user has asked for other columns to be read.
+    """
     from dosevox.study.prediction.measuring import Plan, measure_plans
     from dosevox.study.review.patients import kept_ids
 
@@ -132,15 +136,19 @@ def plan_rows(
             fix="Give it a table of its predictors, as from dosevox features.",
         )
     rules, tables, wanted, everyone = model.voxel["reading"], [], [], set[str]()
+    # Two plans may differ in their fractions, and the study's column has one number for both.
+    fractions_column = rules.get("fractions_column") if len(plans) == 1 else None
+    if FRACTIONS_COLUMN in map(column_key, [*values, *renamed]):
+        fractions_column = FRACTIONS_COLUMN
     for patients, options in plans:
         folders = folders_by_id(patients)
         rows = pd.DataFrame({"patient_id": list(folders)}) if table is None else table
         is_cohort = isinstance(patients, str | PathLike)
         rows, refused = _joined(with_values(rows, values), folders, whole_cohort=is_cohort)
-        sides = _sides(rows, side_column, rules) if model.voxel.get("mirrored") else {}
-        # Two plans may differ in their fractions, and the table has one number for both.
-        column = rules.get("fractions_column") if len(plans) == 1 else None
-        stated = _fractions(rows, "fractions" if "fractions" in values else column)
+        is_sided = model.voxel.get("mirrored") and "side" not in options
+        sides, ruled_out = _sides(rows, side_column, rules) if is_sided else ({}, {})
+        rows, refused = rows.drop(list(ruled_out)), refused | ruled_out
+        stated = _fractions(rows, fractions_column)
         wanted.append(
             {
                 id: Plan(folders[id], {**stated.get(id, {}), **options}, sides.get(id))
@@ -176,7 +184,7 @@ def _with_measured(
 
 
 def with_values(table: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
-    """The table with these columns set to one value each."""
+    """The table with these columns set, however it spells their names."""
     names = {name: find_column(table, name) if has_column(table, name) else name for name in values}
     return table.assign(**{names[name]: value for name, value in values.items()})
 
@@ -229,24 +237,28 @@ def _joined(
     return rows.set_axis([matches[patient] for patient in ids if patient in matches]), refused
 
 
-def _sides(rows: pd.DataFrame, asked: str, rules: Mapping[str, Any]) -> dict[str, str]:
-    """From the column that was asked for or, if there is none by the default name, the study's."""
+def _sides(
+    rows: pd.DataFrame, asked: str, rules: Mapping[str, Any]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Each patient's side, and the reason for each one whom the study's rules exclude.
+
+    They come from the column that was asked for or, with none by the default name, the study's.
+    """
     names = [asked, rules.get("side_column")] if asked == SIDE_COLUMN else [asked]
     if not (column := next((name for name in names if name and has_column(rows, name)), None)):
         if rules.get("side_from") and asked == SIDE_COLUMN:
-            return {}
+            return {}, {}
         raise DosevoxError(
             f"The model is from a mirrored study, and needs each patient's side in '{asked}'.",
             fix="Add that column with left or right, name another, or give --set side=left.",
         )
-    cells = rows[find_column(rows, column)].to_dict()
+    column = find_column(rows, column)
+    cells = rows[column].to_dict()
     cells = {id: c for id, c in cells.items() if not (rules.get("side_from") and is_missing(c))}
-    sides = read_sides(cells, column, rules.get("side_rules", {}))[0]
-    return {
-        str(id): sides.get(id, str(c))
-        for id, c in cells.items()
-        if id in sides or not is_missing(c)
-    }
+    sides, excluded, _ = read_sides(cells, column, rules.get("side_rules", {}))
+    as_written = {str(id): str(cell) for id, cell in cells.items() if not is_missing(cell)}
+    reasons = {id: f"the study left out patients whose {why}" for id, why in excluded.items()}
+    return as_written | sides, reasons
 
 
 def _fractions(rows: pd.DataFrame, column: str | None) -> dict[str, dict[str, float]]:

@@ -19,6 +19,8 @@ from dosevox.ntcp.models.files import load_model
 from dosevox.ntcp.models.lkb import GEUD, LkbModel
 from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.study.prediction.model_inputs import (
+    FRACTIONS_COLUMN,
+    SIDE_COLUMN,
     PatientPredictors,
     Patients,
     PlanRows,
@@ -40,7 +42,7 @@ class Inputs:
     structure: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, Any] = field(default_factory=dict)
-    side_column: str = "side"
+    side_column: str = SIDE_COLUMN
     options: Mapping[str, Any] = field(default_factory=dict)
     keep: Sequence[str] = ()
     extrapolate: bool = False
@@ -67,6 +69,7 @@ class Inputs:
             keep=self.keep,
             extrapolate=self.extrapolate,
             n_jobs=self.n_jobs,
+            renamed=self.columns,
             pictures=pictures,
         )
 
@@ -80,7 +83,7 @@ class Inputs:
                 fix="Give one patient's folder after --patient, or a cohort's after --patients.",
             )
         rows = as_table(self.table)
-        return rows.assign(**{n: rows[find_column(rows, c)] for n, c in self.columns.items()})
+        return with_values(rows, {n: rows[find_column(rows, c)] for n, c in self.columns.items()})
 
     def _from_tables(self, model: RegressionModel) -> PlanRows:
         rows = self._rows()
@@ -114,7 +117,7 @@ class Inputs:
         """A mistyped name would leave the table's own values in force."""
         predictors = [predictor.name for predictor in model.predictors]
         others = [model.centre_column, model.outcome, self.side_column, "patient_id"]
-        others += [QUANTITY_COLUMN, "fractions"]  # A model checks its doses against these.
+        others += [QUANTITY_COLUMN, FRACTIONS_COLUMN]  # A model checks its doses against these.
         used = {column_key(name) for name in [*predictors, *others] if name}
         if unused := [n for n in [*self.values, *self.columns] if column_key(n) not in used]:
             raise DosevoxError(
