@@ -30,7 +30,7 @@ def accuracy(name, dice, covered):
     return {
         "": name,
         "Dice, right parotid": dice["RightParotid"],
-        "Dice, mandible (did not guide)": dice["Mandible"],
+        "Dice, mandible (did not guide)": dice.get("Mandible", ""),
         "Right parotid in the region": f"{covered['RightParotid']:.0%}",
         "Left parotid in the region": f"{covered['LeftParotid']:.0%}",
     }
