@@ -64,9 +64,9 @@ from .ntcp.metrics.thresholds import Classification as Classification
 from .ntcp.models.cox import CoxModel as CoxModel
 from .ntcp.models.files import load_model as load_model
 from .ntcp.models.files import published_models as published_models
+from .ntcp.models.linear import LinearModel as LinearModel
 from .ntcp.models.lkb import LkbModel as LkbModel
-from .ntcp.models.model import LinearModel as LinearModel
-from .ntcp.models.model import LogisticModel as LogisticModel
+from .ntcp.models.logistic import LogisticModel as LogisticModel
 from .ntcp.models.model import RegressionModel as RegressionModel
 from .ntcp.models.ordinal import OrdinalModel as OrdinalModel
 from .ntcp.pipeline import Step as Step

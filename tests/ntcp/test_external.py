@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import dosevox as dv
 from dosevox.clinical.outcome import read_outcome
 from dosevox.ntcp.metrics.ranking import rank_score_within
-from dosevox.ntcp.models.model import LogisticModel
+from dosevox.ntcp.models.logistic import LogisticModel
 from tests.ntcp.cohorts import clinical
 
 IDENTITY = LogisticModel(

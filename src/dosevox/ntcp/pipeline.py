@@ -119,6 +119,11 @@ class Training:
             np.zeros(width, bool),
         )
 
+    @classmethod
+    def of_outcome(cls, x: ArrayLike, outcome: Outcome) -> "Training":
+        """All rows, with an outcome of any kind."""
+        return replace(cls.of(x, outcome.values), outcome=outcome)
+
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.all_names[self.recipe.columns])

@@ -21,7 +21,8 @@ from dosevox.ntcp.development.develop import develop_model
 from dosevox.ntcp.models.coding import StoredCoding
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import load_model
-from dosevox.ntcp.models.model import LogisticModel, RegressionModel, Table
+from dosevox.ntcp.models.logistic import LogisticModel
+from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.ntcp.models.predictors import design_matrix, row_names
 from dosevox.ntcp.options import RadiomicsSelectionOptions, ResamplingOptions
 from dosevox.ntcp.selection.candidates import expand_candidates

@@ -76,7 +76,7 @@ def score_model(
 
 
 def _slope(outcome: Outcome, linear: Array) -> dict[str, Any]:
-    training = replace(Training.of(linear, outcome.values), outcome=outcome)
+    training = Training.of_outcome(linear, outcome)
     try:
         found = FITTERS[outcome.kind]().inference(linear[:, None], training)
         slope, lower, upper, error = (found[n][-1] for n in ("estimate", "lower", "upper", "se"))

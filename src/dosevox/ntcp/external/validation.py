@@ -30,8 +30,10 @@ from dosevox.ntcp.metrics.evaluation import Evaluation, evaluate
 from dosevox.ntcp.metrics.ranking import rank_score, rank_score_within
 from dosevox.ntcp.metrics.roc import compare_aucs
 from dosevox.ntcp.models.cox import CoxModel
-from dosevox.ntcp.models.files import load_model
-from dosevox.ntcp.models.model import LinearModel, LogisticModel, RegressionModel, Table
+from dosevox.ntcp.models.files import as_model
+from dosevox.ntcp.models.linear import LinearModel
+from dosevox.ntcp.models.logistic import LogisticModel
+from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.predictors import Predictor, row_names
 from dosevox.ntcp.options import ResamplingOptions
@@ -196,9 +198,7 @@ def validate_model(
     --------
     >>> dv.validate_model("huang_2012", table, outcome="grade", event_from=2).auc
     """
-    model = validated_form(
-        load_model(model) if isinstance(model, str | PathLike) else model, coding.get("event_from")
-    )
+    model = validated_form(as_model(model), coding.get("event_from"))
     ResamplingOptions(bootstraps=bootstraps)
     table, outcome = as_table(table), outcome or model.outcome
     if not (is_timed := isinstance(model, CoxModel)) and (time or horizon is not None):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -53,7 +53,7 @@ class Fitter(ABC):
         return 0.0
 
     def calibration(self, outcome: Outcome, linear_predictor: Array) -> tuple[float, float]:
-        training = replace(Training.of(linear_predictor, outcome.values), outcome=outcome)
+        training = Training.of_outcome(linear_predictor, outcome)
         try:
             intercept, (slope,), _ = self.fit(training)
         except DosevoxError:

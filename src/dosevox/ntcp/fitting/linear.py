@@ -7,7 +7,7 @@ from dosevox.clinical.outcome import Outcome
 from dosevox.core.arrays import Array
 from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import Fitter
-from dosevox.ntcp.models.model import LinearModel
+from dosevox.ntcp.models.linear import LinearModel
 from dosevox.ntcp.models.uncertainty import Uncertainty, uncertainty_of
 from dosevox.ntcp.pipeline import Training
 from dosevox.regression.logistic import standardised_design

@@ -9,7 +9,7 @@ from dosevox.core.errors import DosevoxError
 from dosevox.ntcp.estimation import Estimates
 from dosevox.ntcp.fitting.fitter import Fitter
 from dosevox.ntcp.metrics.calibration import intercept_and_slope
-from dosevox.ntcp.models.model import LogisticModel
+from dosevox.ntcp.models.logistic import LogisticModel
 from dosevox.ntcp.models.uncertainty import Uncertainty, uncertainty_of
 from dosevox.ntcp.pipeline import Training
 from dosevox.regression.logistic import Likelihood, LogisticFit, logistic_regression

@@ -14,7 +14,9 @@ from dosevox.ntcp.fitting.linear import Linear
 from dosevox.ntcp.fitting.logistic import Logistic
 from dosevox.ntcp.fitting.ordinal import Ordinal
 from dosevox.ntcp.models.cox import CoxModel
-from dosevox.ntcp.models.model import LinearModel, LogisticModel, Table
+from dosevox.ntcp.models.linear import LinearModel
+from dosevox.ntcp.models.logistic import LogisticModel
+from dosevox.ntcp.models.model import Table
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.options import SurvivalOptions
 from dosevox.ntcp.tables.cohort_table import read_cohort, warn_of_exclusions

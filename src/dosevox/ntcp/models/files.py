@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 _PUBLISHED = Path(__file__).with_name("published")
 _KINDS = {
-    "logistic": ("model", "LogisticModel"),
-    "linear": ("model", "LinearModel"),
+    "logistic": ("logistic", "LogisticModel"),
+    "linear": ("linear", "LinearModel"),
     "lkb": ("lkb", "LkbModel"),
     "ordinal": ("ordinal", "OrdinalModel"),
     "cox": ("cox", "CoxModel"),
@@ -73,6 +73,10 @@ def load_model(path: str | PathLike[str]) -> "RegressionModel":
             )
         return model_from_content(published_content(name), file=name)
     return model_from_content(read_document(file), file=file)
+
+
+def as_model(model: "RegressionModel | str | PathLike[str]") -> "RegressionModel":
+    return load_model(model) if isinstance(model, str | PathLike) else model
 
 
 def _key(name: str) -> str:

@@ -9,7 +9,8 @@ from scipy.special import log_ndtr, ndtr
 from dosevox.core.arrays import Array
 from dosevox.io.tables.files import as_table, has_column
 from dosevox.ntcp.models.dvh_matrix import Dvhs, read_dvhs
-from dosevox.ntcp.models.model import RiskModel, Table
+from dosevox.ntcp.models.logistic import RiskModel
+from dosevox.ntcp.models.model import Table
 
 GEUD = "geud_gy"
 PARAMETERS = ["td50_gy", "m", "n"]

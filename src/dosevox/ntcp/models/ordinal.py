@@ -10,7 +10,8 @@ from dosevox.core.arrays import Array
 from dosevox.core.errors import DosevoxError
 from dosevox.core.values import label
 from dosevox.ntcp.models.coding import StoredCoding
-from dosevox.ntcp.models.model import LogisticModel, RegressionModel, Table, Term
+from dosevox.ntcp.models.logistic import LogisticModel
+from dosevox.ntcp.models.model import RegressionModel, Table, Term
 from dosevox.ntcp.models.uncertainty import Level, Uncertainty
 from dosevox.regression.ordinal import grade_risks
 

@@ -14,7 +14,7 @@ from dosevox.core.values import column_key, quoted
 from dosevox.io.tables.files import TABLE_SUFFIXES, as_table, find_column
 from dosevox.ntcp.fitting.fitter import require_estimable
 from dosevox.ntcp.fitting.kinds import FITTERS
-from dosevox.ntcp.models.files import load_model
+from dosevox.ntcp.models.files import as_model
 from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.ntcp.response import describe
 from dosevox.ntcp.response.result import RISKS, DoseResponse, level_of
@@ -139,7 +139,7 @@ def _of_finished(source: Any, dose: str | None) -> DoseResponse:
 
         source = load_results(source)
     if isinstance(source, str | PathLike | RegressionModel):
-        model = source if isinstance(source, RegressionModel) else load_model(source)
+        model = as_model(source)
         level_of(model)
         doses = describe.dose_predictors(model)
         numbers = {column_key(p.name): p for p in model.predictors if p.range}

@@ -11,8 +11,9 @@ from dosevox.io.json_values import plain
 from dosevox.ntcp.estimation import fit_pipeline
 from dosevox.ntcp.fitting.fitter import Fitter
 from dosevox.ntcp.fitting.kinds import FITTERS
+from dosevox.ntcp.models.linear import LinearModel
 from dosevox.ntcp.models.lkb import LkbModel
-from dosevox.ntcp.models.model import LinearModel, RegressionModel
+from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.predictors import Predictor
 from dosevox.ntcp.response import evidence

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,7 @@ def crude_ratio(doses: Array, outcome: Outcome, fitter: Fitter) -> dict[str, flo
 def plain_ratio(x: Array, place: int, outcome: Outcome, fitter: Fitter) -> dict[str, float] | None:
     """One column's odds or hazard ratio in the unshrunk fit of all."""
     try:
-        columns = fitter.inference(x, _training(x, outcome))
+        columns = fitter.inference(x, Training.of_outcome(x, outcome))
     except DosevoxError:
         return None
     place += fitter.model_type.has_intercept
@@ -83,14 +82,10 @@ def shape_check(
         term = f"log({dose})" if change else dose
         if model.products or term not in model.terms:
             return check
-        slopes = fitter.fit(_training(wider, outcome)).slopes
+        slopes = fitter.fit(Training.of_outcome(wider, outcome)).slopes
         extra = slopes[model.slope_names.index(term)] - model.terms[term].estimate
         form = np.log if change else np.asarray
         moved = extra * (form(grid) - form(doses).mean())
         moved += (on_grid - bends.mean(axis=0)) @ slopes[x.shape[1] :]
         return check | {"doses": grid, "shift": moved.round(3)}
     return None
-
-
-def _training(x: Array, outcome: Outcome) -> Training:
-    return replace(Training.of(x, outcome.values), outcome=outcome)

@@ -11,7 +11,8 @@ from dosevox.io.json_values import plain
 from dosevox.ntcp.metrics.observed import usual_horizon
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import model_from_content
-from dosevox.ntcp.models.model import LinearModel, RegressionModel
+from dosevox.ntcp.models.linear import LinearModel
+from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.reported import Saved
 from dosevox.ntcp.resampling.bootstrap import Estimate

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from dosevox.core.values import label
 from dosevox.ntcp.models.cox import CoxModel
+from dosevox.ntcp.models.linear import LinearModel
 from dosevox.ntcp.models.lkb import LkbModel
-from dosevox.ntcp.models.model import LinearModel, RegressionModel
+from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.response.curve import typical_value
 from dosevox.ntcp.response.result import level_of

@@ -13,7 +13,8 @@ from dosevox.core.values import label
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.files import model_from_content
 from dosevox.ntcp.models.lkb import LkbModel
-from dosevox.ntcp.models.model import RegressionModel, RiskModel
+from dosevox.ntcp.models.logistic import RiskModel
+from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.models.ordinal import OrdinalModel
 from dosevox.ntcp.models.predictors import Predictor
 from dosevox.ntcp.response.curve import typical_value

@@ -11,7 +11,8 @@ from dosevox.ntcp.comparison.result import Comparison
 from dosevox.ntcp.development.result import Development
 from dosevox.ntcp.external.pooling import PooledValidation
 from dosevox.ntcp.external.validation import ExternalValidation
-from dosevox.ntcp.models.model import RegressionModel, RiskModel
+from dosevox.ntcp.models.logistic import RiskModel
+from dosevox.ntcp.models.model import RegressionModel
 from dosevox.ntcp.response.describe import dose_predictors, model_response
 from dosevox.ntcp.response.result import DoseResponse
 from dosevox.ntcp.survival.analysis import SurvivalAnalysis

@@ -10,7 +10,7 @@ from dosevox.core.errors import DosevoxError, Problem, raise_problems
 from dosevox.core.values import quoted
 from dosevox.io.files import file_name
 from dosevox.io.patient.folder import PatientFolder
-from dosevox.ntcp.models.files import load_model
+from dosevox.ntcp.models.files import as_model
 from dosevox.ntcp.models.model import RegressionModel
 from dosevox.report.planning.regions import region_meaning, save_picture
 from dosevox.study.cohort.source import no_ct
@@ -80,7 +80,7 @@ def contour_patients(
     """
     if format not in ("nifti", "rtstruct"):
         raise DosevoxError(f"A model has no export as '{format}'.", fix="Use nifti or rtstruct.")
-    model = load_model(model) if isinstance(model, str | PathLike) else model
+    model = as_model(model)
     if model.voxel is None or not (voxel := VoxelModel.open(model.voxel)).masks:
         raise DosevoxError(
             "This model has no region to draw.", fix="Give a study's model, such as sources.json."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from dosevox.core.errors import DosevoxError
 from dosevox.io.outputs import FileOutput
-from dosevox.ntcp.models.files import load_model
+from dosevox.ntcp.models.files import as_model
 from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.report.planning.plans import TITLE, PlanPage, ShownPlan, write_plan_report
 from dosevox.study.prediction.limits import limited_columns
@@ -105,7 +105,7 @@ def compare_plans(
     >>> model, folder = "demo/results/models/sources.json", "demo/patients/P001"
     >>> dv.compare_plans(model, folder, versus=folder).write_report("plans.html")
     """
-    model = load_model(model) if isinstance(model, str | PathLike) else model
+    model = as_model(model)
     if len(plans) < 2 and versus is None:
         raise DosevoxError("There are not two plans.", fix="Give two --plan, or one --versus.")
     if not model_regions(model):

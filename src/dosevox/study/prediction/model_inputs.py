@@ -18,7 +18,7 @@ from dosevox.io.tables.files import (
     match_ids,
     patient_ids,
 )
-from dosevox.ntcp.models.files import load_model
+from dosevox.ntcp.models.files import as_model
 from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.study.cohort.sides import read_sides
 
@@ -96,7 +96,7 @@ def patient_predictors(
     >>> model = dv.load_model("demo/results/models/tfce.json")
     >>> model.predict(dv.patient_predictors(model, ["demo/patients/P001"]).table)
     """
-    model = load_model(model) if isinstance(model, str | PathLike) else model
+    model = as_model(model)
     (found,) = plan_rows(
         model,
         [(patients, options or {})],

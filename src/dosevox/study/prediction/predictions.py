@@ -15,7 +15,7 @@ from dosevox.io.tables.files import as_table, find_column, read_table
 from dosevox.ntcp.models.cox import CoxModel
 from dosevox.ntcp.models.dose_meaning import QUANTITY_COLUMN
 from dosevox.ntcp.models.dvh_matrix import Dvhs
-from dosevox.ntcp.models.files import load_model
+from dosevox.ntcp.models.files import as_model
 from dosevox.ntcp.models.lkb import GEUD, LkbModel
 from dosevox.ntcp.models.model import RegressionModel, Table
 from dosevox.study.prediction.model_inputs import (
@@ -176,7 +176,7 @@ def predict_patients(
     >>> values = {"oesophagus_Dmean": 30, "concurrent_chemotherapy": "yes"}
     >>> ntcp = dv.predict_patients("huang_2012", values=values).ntcp
     """
-    model = load_model(model) if isinstance(model, str | PathLike) else model
+    model = as_model(model)
     return predict_plans(model, Inputs(table=table, **inputs), plans, versus, horizon)[0]
 
 

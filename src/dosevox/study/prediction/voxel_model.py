@@ -1,7 +1,5 @@
 """A model that travels with its region, its dose handling and an anatomy to register to."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +16,7 @@ from dosevox.study.cohort.source import PatientSource, patient_source
 from dosevox.study.doses.pattern import DosePattern
 from dosevox.study.prediction.model_anatomy import ModelAnatomy, model_anatomy
 from dosevox.study.prediction.placement import Placement, carried_back
-from dosevox.study.prediction.voxel_section import VoxelSection, decode_arrays, read_images
-
-_DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+from dosevox.study.prediction.voxel_section import DAMAGE, VoxelSection, decode_arrays, read_images
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class VoxelModel:
             anatomy = model_anatomy(section, average)
             usual = section.pattern
             pattern = DosePattern.from_arrays(decode_arrays(usual)) if usual else None
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise DosevoxError(
                 "The voxel section of the model file is damaged, or from a newer release: "
                 f"{str(error)[:200]}",

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import zipfile
+import zlib
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -26,6 +28,8 @@ from dosevox.study.settings.study import Study
 
 # The keys that hold arrays, and no words.
 PACKED = ("anatomy", "regions", "weights", "draws", "pattern")
+# What pydantic, NumPy, zipfile and zlib make of a damaged section.
+DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 _MOST_BYTES = 2**31
 
 
@@ -136,7 +140,7 @@ def decode_arrays(text: str) -> dict[str, Array]:
 
 
 def read_images(section: VoxelSection) -> SectionImages:
-    """Damage raises what NumPy, zipfile or zlib make of it."""
+    """A damaged section raises one of ``DAMAGE``."""
     average: Patient | Wall
     if surface := section.reading.get("surface"):
         average = Wall.from_arrays(decode_arrays(section.anatomy), surface["method"])

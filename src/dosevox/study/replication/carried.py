@@ -1,7 +1,5 @@
 """What the first study's files carry: an anatomy to register to, and a hypothesis to test."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -18,6 +16,7 @@ from dosevox.study.anatomy.templates import registration_options, stored_anatomy
 from dosevox.study.context import Run
 from dosevox.study.execution.cache import Entry, content_key
 from dosevox.study.prediction.voxel_section import (
+    DAMAGE,
     SectionImages,
     VoxelSection,
     decode_arrays,
@@ -77,7 +76,7 @@ def _hypothesis(first: FirstStudy, result: StudyResult) -> Hypothesis:
 def _images(first: FirstStudy, section: Mapping[str, Any]) -> SectionImages:
     try:
         return read_images(VoxelSection.model_validate(section))
-    except (ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGE as error:
         raise DosevoxError(
             "The anatomy in the first study's model files is damaged.",
             file=first.folder / "models",
