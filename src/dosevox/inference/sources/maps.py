@@ -14,6 +14,9 @@ from dosevox.inference.sources.shapes import typical_radius_mm
 # dose, as when the hottest part decides; and anywhere in the candidate. Lengths are in its radii.
 _NEAR, _COOLER, _ANYWHERE = 0.57, 0.3, 0.13
 _BLUR_RADII, _COOLER_RADII = 0.35, 0.55
+# If a few draws hold all the probability, it is because the evidence is sharp. They count as this
+# many, or the set would grow with the evidence.
+_FEWEST_DRAWS = 8
 _RULED_OUT = 0.01  # Ellipsoids with less probability than this add nothing to a credible set.
 _ADJOINING = 0.08  # The cosine of two blurred sources. Balls that just touch have 0.11.
 _CONTENDS = 0.25  # The probability from which a structure shapes the region.
@@ -106,7 +109,8 @@ def _centre_density(candidates: Candidates, posterior: Posterior) -> Array:
 
     # Each draw stands for the room around it, which is more where draws are few.
     spread = around(drawn.centres, radius_mm / 2)
-    room = np.square(probability).sum() / (spread * spread * cells.sizes).sum()
+    share = min(np.square(probability).sum(), 1 / _FEWEST_DRAWS)
+    room = share / (spread * spread * cells.sizes).sum()
     sigma_mm = max(_BLUR_RADII * radius_mm, cells.radius_mm(room))
     usual_gy = np.bincount(cells.of_voxel, candidates.means_gy) / np.bincount(cells.of_voxel)
     cooler = cells.downhill(cells.smooth(usual_gy, radius_mm / 3), _COOLER_RADII * radius_mm)
