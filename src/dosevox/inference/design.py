@@ -17,6 +17,7 @@ from dosevox.inference.design_inputs import (
     per_patient,
     refuse_copies,
 )
+from dosevox.inference.risk_sets import risk_set_shares
 from dosevox.inference.safeguards import Safeguards
 from dosevox.regression.adjustment import Adjustment, new_direction, strata_basis
 from dosevox.regression.families import family_of
@@ -35,6 +36,8 @@ class Design(Adjustment):
     ----------
     residuals : numpy.ndarray
         The score residuals of the null model. For an interaction, times the centred modifier.
+    predictor : numpy.ndarray
+        The null model's linear predictor.
     blocks : numpy.ndarray
         Residuals are shuffled only among patients with the same number.
     terms : tuple of str
@@ -45,6 +48,7 @@ class Design(Adjustment):
     """
 
     residuals: Array
+    predictor: Array
     blocks: Array
     terms: tuple[str, ...] = ()
     modifier: Array | None = None
@@ -75,7 +79,10 @@ class Design(Adjustment):
 
     def resampled(self, rows: Array) -> Array:
         """The residuals that rows of `Shuffles` stand for. Numbers past the last flip signs."""
-        return np.concatenate([self.residuals, -self.residuals])[rows]
+        drawn = np.concatenate([self.residuals, -self.residuals])[rows]
+        if self.flips_signs and self.outcome.traits.timed and self.modifier is None:
+            drawn -= risk_set_shares(self, self.predictor, np.where(rows < self.patients, 1, -1))
+        return drawn
 
 
 def build_design(
@@ -152,6 +159,7 @@ def fit_null_model(
         given.strata,
         given.basis,
         residuals,
+        predictor,
         blocks,
         terms,
         modifier,
