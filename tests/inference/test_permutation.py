@@ -46,7 +46,8 @@ def test_fdr_adjusts_each_voxels_permutation_p(alternative):
     test = dv.permutation_test(
         doses, y, mask=mask, methods="fdr", alternative=alternative, permutations=rows
     )
-    t = np.array([plain_t(doses, row, np.ones((len(y), 1))) for row in (y, *y[rows])])
+    exact = doses.astype(float)
+    t = np.array([stats.ttest_ind(exact[row == 1], exact[row == 0])[0] for row in (y, *y[rows])])
     sizes = np.max([sign * t for sign in SIGNS[alternative]], axis=0)
     adjusted = stats.false_discovery_control((sizes >= sizes[0] - 1e-9).mean(axis=0))
     np.testing.assert_allclose(test["fdr"].p[mask], adjusted, rtol=0.01)

@@ -182,7 +182,7 @@ class Training:
             return self
         fill, shift, scale = (part[:, chosen] for part in (old.fill, old.shift, old.scale))
         recipe = Recipe(old.columns[chosen], fill, shift, scale, old.centres)
-        return replace(self, x=self.x[:, chosen], recipe=recipe)
+        return replace(self, x=self.x.take(chosen, axis=1), recipe=recipe)
 
     def complete(self) -> "Training":
         """Only the columns that vary, for a step that cannot work with missing values."""

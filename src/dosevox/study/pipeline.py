@@ -91,7 +91,7 @@ def _registered(
 
 
 def _unfolded(run: Run) -> _Made:
-    surfaces = unfold_cohort(run, run.cohort.first and first_wall(run.cohort.first))
+    surfaces = unfold_cohort(run, first_wall(run.cohort.first) if run.cohort.first else None)
     return _Made(surfaces.doses, unfolded_origin(run, surfaces), surfaces.keys)
 
 

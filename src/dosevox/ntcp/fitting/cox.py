@@ -69,7 +69,8 @@ class Cox(Fitter):
         for end in np.unique([run[-1] for run in np.array_split(times, count)]):
             own = steps * (times <= end) / steps[times <= end].sum()
             centre = (own * steps) @ sums[:, 1:]
-            levels.append(Level(at=baseline.at(end), centre=centre.tolist(), variance=own @ own))
+            hazard = float(baseline.at(end))
+            levels.append(Level(at=hazard, centre=centre.tolist(), variance=own @ own))
         shrunk_by = (fit.coefficients - slopes).round(12).tolist()
         return Uncertainty(
             covariance=fit.covariance.tolist(), shrunk_by=shrunk_by, levels=tuple(levels)

@@ -91,7 +91,7 @@ class OrdinalModel(RegressionModel):
         fields["terms"] = {"intercept": intercept, **self.terms}
         fields |= {"endpoint": f"{self.outcome} of {label(grade)} or more", "performance": None}
         stored = self.coding.keywords if self.coding else {}
-        fields["coding"] = StoredCoding(**stored | {"event_from": grade})
+        fields["coding"] = StoredCoding.model_validate(stored | {"event_from": grade})
         if doubt := self.uncertainty:
             levels = (self.level(doubt, grade=grade),)
             fields["uncertainty"] = doubt.model_copy(update={"levels": levels})

@@ -25,7 +25,8 @@ def held_out_calibration(found: Development) -> dict[str, Any] | None:
         if not cohort.event[~here].any():
             return None
         trained = replace(cohort, outcome=cohort.outcome.take(~here))
-        fields = Cox().own_fields(score[~here, None], terms, trained) | {"longest_time": horizon}
+        fields = Cox().own_fields(score[~here, None], terms, trained)
+        fields["longest_time"] = horizon
         model = CoxModel(predictors=(predictor,), terms=terms, **fields)
         centred = np.clip(score[here], model.reference - 50, model.reference + 50)
         risks[here] = model.predict(

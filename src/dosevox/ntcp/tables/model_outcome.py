@@ -34,8 +34,8 @@ def model_outcome(
     if model.kind in ("ordinal", "linear"):
         # A site may lack a grade.
         given["real_values"] = [*given.get("real_values", ()), *getattr(model, "grades", ())]
-        scale = "ordinal" if model.kind == "ordinal" else "continuous"
-        return table_outcome(table, column, given, **{scale: True})
+        is_graded = model.kind == "ordinal"
+        return table_outcome(table, column, given, ordinal=is_graded, continuous=not is_graded)
     time = time or getattr(model, "time", None)
     own = {name: stored[name] for name in _DEFINING if name in stored}
     if not given.keys() & set(_COMPETING):

@@ -100,7 +100,7 @@ class Template:
         box = structure.volume_cc and self.grid.box_around(
             structure.bounds_mm, border_mm=self.options.spacing_mm
         )
-        return np.count_nonzero(structure.mask(self.grid.crop(box)) & self.field[box]) if box else 0
+        return int((structure.mask(self.grid.crop(box)) & self.field[box]).sum()) if box else 0
 
 
 def prepare_template(

@@ -44,12 +44,20 @@ def fit_organ_limits(
             np.array([entry[key] for entry in entries])
             for key in ("dice_after", "offset_mm", "similarity_near")
         )
+        # Where every voxel lies on the surface, a slip of one voxel halves the Dice.
+        is_thin = np.median([_is_all_surface(entry) for entry in entries])
+        is_reliable = usual >= _RELIABLE_DICE and not is_thin
         limits[name] = OrganLimits(
-            -robust_limit(-dice, _LEAST_LOSS * usual) if usual >= _RELIABLE_DICE else 0.0,
+            -robust_limit(-dice, _LEAST_LOSS * usual) if is_reliable else 0.0,
             max(robust_limit(offsets, 0), MISPLACED_MM),
             float(np.median(near)),
         )
     return limits
+
+
+def _is_all_surface(entry: Mapping[str, Any]) -> bool:
+    whole = entry.get("mhd_mm_after")
+    return bool(whole) and whole == entry.get("mhd_surface_mm_after")
 
 
 def trusted_dice(scores: Mapping[str, Any], misplaced: Collection[str]) -> dict[str, float]:

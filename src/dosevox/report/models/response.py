@@ -123,7 +123,9 @@ def ratio_table(found: DoseResponse) -> pd.DataFrame:
     rows = [
         (
             titles[str(name)],
-            MISSING if np.isnan(row.estimate) else interval(*row.iloc[:3], 3),
+            MISSING
+            if np.isnan(row.estimate)
+            else interval(row.estimate, row.iloc[1], row.iloc[2], 3),
             row.p,
         )
         for name, row in found.ratios.iterrows()

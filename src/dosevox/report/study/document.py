@@ -62,9 +62,10 @@ def write_report(result: StudyResult, folder: str | PathLike[str]) -> Path:
     if own and study_folder(own) != own and target.resolve() == own.resolve():
         return write_outcome_page(result, target, study_summaries(load_results(study_folder(own))))
     study, drawn = study_summaries(result), Drawn()
-    for summary in study[1:] if own else ():  # One at a time, so that only its maps are in memory.
-        further = outcome_folder(Path(), summary["outcome"]["name"])
-        write_outcome_page(load_results(own / further), target / further, study, drawn)
+    if own:
+        for summary in study[1:]:  # One at a time, so that only its maps are in memory.
+            further = outcome_folder(Path(), summary["outcome"]["name"])
+            write_outcome_page(load_results(own / further), target / further, study, drawn)
     return write_outcome_page(result, target, study, drawn)
 
 

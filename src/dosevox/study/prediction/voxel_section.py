@@ -5,6 +5,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Mapping
+from tokenize import TokenError
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from dosevox.study.settings.study import Study
 # The keys that hold arrays, and no words.
 PACKED = ("anatomy", "regions", "weights", "draws", "pattern")
 # What pydantic, NumPy, zipfile and zlib make of a damaged section.
-DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (ValueError, KeyError, TypeError, EOFError, TokenError, zipfile.BadZipFile, zlib.error)
 _MOST_BYTES = 2**31
 
 

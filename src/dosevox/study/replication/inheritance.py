@@ -52,7 +52,7 @@ def _fixed(first: FirstStudy) -> Sections:
     region = summary["analysis"]["region"]
     # A shareable copy lacks any outline. Its region is then known as a mask alone.
     is_named = region and all(name in first.result.structures for name in region)
-    unmirrored = {"side_column": None, "side_from": None, "side_rules": {}}
+    unmirrored: dict[str, Any] = {"side_column": None, "side_from": None, "side_rules": {}}
     fixed: Sections = {
         "cohort": {"mirror_to": section["mirrored"]} if section["mirrored"] else unmirrored,
         "registration": {"template": "median"}

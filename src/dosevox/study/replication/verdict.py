@@ -121,7 +121,8 @@ def _agreement(first_t: Array, regions: dict[str, Array], finding: Finding) -> d
     own = {
         name: finding.regions[name].mask for name in ("tfce", SOURCES) if name in finding.regions
     }
-    credible = [regions.get(SOURCES_CREDIBLE), finding.sources and finding.sources.credible_set]
+    own_set = finding.sources.credible_set if finding.sources else None
+    credible = [regions.get(SOURCES_CREDIBLE), own_set]
     located = [mask for mask in credible if mask is not None and mask.any()]
     return {
         "t_correlation": np.corrcoef(first_t[both], t[both])[0, 1] if both.sum() > 2 else None,

@@ -60,7 +60,8 @@ def planted_voxels(structure: str, mask: Array, covered: Array) -> Array:
 def power(job: Job, finding: Finding, planted: Array) -> Check:
     """``effects`` are at the cohort's own size, and ``by_patients`` at all sizes."""
     settings, search = job.study.robustness, finding.search
-    trial = Trial.of(search, finding.sources and finding.sources.cohort, settings.method, planted)
+    sources = finding.sources.cohort if finding.sources else None
+    trial = Trial.of(search, sources, settings.method, planted)
     own = len(search.patients.ids)
     sizes = sorted({own, *settings.power_patients})
     rows = power_rows(trial, sizes, settings, job.workers)

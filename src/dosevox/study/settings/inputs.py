@@ -226,7 +226,7 @@ def read_options(
     dose: DoseSettings, patient: PatientSettings, labels: dict[str, str]
 ) -> ReadOptions:
     """The cohort's options, overridden by the patient's."""
-    shared = dose.read_keywords | {"labels": labels}
+    shared: dict[str, Any] = dose.read_keywords | {"labels": labels}
     if patient.plans:
         shared.pop("sum_plans", None)
     return ReadOptions(**(shared | patient.read_keywords))

@@ -117,7 +117,7 @@ class Study(Section):
             *self.surface_structures,
             *filter(None, [self.cohort.side_from]),
             *self.model.dvh,
-            *filter(None, [not self.analysis.surface and self.robustness.power_structure]),
+            *filter(None, [None if self.analysis.surface else self.robustness.power_structure]),
             *(name for name in self.features.dvh if name != EVERY_STRUCTURE),
             *self.features.imaging_structures,
             *(part for recipe in self.derived.values() for part in recipe.parts),
@@ -154,8 +154,8 @@ class Study(Section):
             "[robustness] other_templates": self.robustness.other_templates,
             "[robustness] other_engine": self.robustness.other_engine,
         }
-        for key in (key for key, value in of_volumes.items() if value and self.analysis.surface):
-            yield f"{key} is for a volume, and [analysis] surface tests a wall.", "Remove one."
+        for setting in filter(of_volumes.get, of_volumes) if self.analysis.surface else ():
+            yield f"{setting} is for a volume, and [analysis] surface tests a wall.", "Remove one."
 
         owners: dict[str, str] = {}
         for name, spellings in self.structures.items():

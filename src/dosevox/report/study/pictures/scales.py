@@ -32,7 +32,7 @@ def draw_scale(ax: "Axes", layer: Layer, label: str) -> None:
     colours = palette(layer.colours)[np.interp(values, layer.limits, (0, 255)).round().astype(int)]
     if layer.kind == "p":
         colours[abs(values) < layer.threshold] = 217
-    inches = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)
+    inches = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)  # type: ignore[arg-type]
     beside = blended_transform_factory(inches, ax.transAxes)
     box = TransformedBbox(Bbox(np.transpose([_BAR_IN, _HEIGHTS])), beside)
     ax.add_artist(

@@ -151,7 +151,7 @@ def draw_slice(
     across, along, _ = PLANES[plane]
     lower, upper = scene.grid.crop(scene.box).bounds_mm
     extent = (lower[across], upper[across], lower[along], upper[along])
-    pixels = _composite(scene, plane, layer, ct, ax.bbox.size * _DPI / ax.figure.dpi)
+    pixels = _composite(scene, plane, layer, ct, np.array(ax.bbox.size) * _DPI / ax.figure.dpi)
     ax.imshow(pixels, extent=extent, origin="lower", interpolation="none")
     if outlines:
         organs = [scene.result.structures[name] for name in scene.organs()[:_MOST_OUTLINES]]

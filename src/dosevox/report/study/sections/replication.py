@@ -1,6 +1,6 @@
 """Whether this cohort bears out an earlier study, and both studies' maps side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -163,7 +163,8 @@ def _figure(scene: Scene, found: ReplicationSummary) -> Panels:
 def _draw(scene: Scene, layout: SliceRows, figure: "Figure") -> None:
     result, axes = scene.result, iter(layout.axes(figure))
     reach = max(scene.layer(name).limits[1] for name in ("t", of_first("t")))
-    for cohort, named in {"First study": of_first, "This cohort": str}.items():
+    namings: dict[str, Callable[[str], str]] = {"First study": of_first, "This cohort": str}
+    for cohort, named in namings.items():
         layer = replace(scene.layer(named("t")), limits=(-reach, reach), title="t")
         for plane, ax in zip(scene.planes, axes, strict=False):
             draw_slice(ax, scene, plane, layer, outlines=False)

@@ -168,7 +168,7 @@ def _inference(summary: Summary, cite: Citations) -> Iterator[str]:
     sides = _ALTERNATIVES[settings["alternative"]]
     yield f"Tests were {sides}, at a level of {terms.alpha(summary):g}."
     yield "Uncorrected voxel-wise tests are given for comparison."
-    if len(outcomes := analysis.get("outcomes", ())) > 1:
+    if len(outcomes := analysis.get("outcomes", [])) > 1:
         settings_of = {outcomes[0]: summary["settings"]["outcome"]}
         settings_of |= summary["settings"].get("outcomes", {})
         titles = [settings_of.get(name, {}).get("label") or name for name in outcomes]
