@@ -18,7 +18,7 @@ def export(
     results: Annotated[
         Path, typer.Argument(help="A study's results folder or, for new patients, a model file.")
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier export.")],
     format: Annotated[
         str | None,
         typer.Option(

@@ -81,8 +81,13 @@ class FolderOutput:
         return old
 
     @contextmanager
-    def replacing(self, out: str | PathLike[str], inputs: Inputs = ()) -> Iterator[Path]:
-        """Yield an empty folder, whose files take the earlier output's place if the block ends."""
+    def replacing(
+        self, out: str | PathLike[str], inputs: Inputs = (), *, parts: Collection[str] = ()
+    ) -> Iterator[Path]:
+        """Yield an empty folder, whose files take the earlier output's place if the block ends.
+
+        With ``parts``, each of these subfolders is an output of its own, and the others stay.
+        """
         folder, inputs = Path(out), list(inputs)
         self.check(folder, inputs)
         is_new, is_done = not folder.exists(), False
@@ -91,6 +96,7 @@ class FolderOutput:
             (staging := scratch / "new").mkdir(parents=True)
             yield staging
             old, new = self.check(folder, inputs), files_below(staging)
+            old = [name for name in old if not parts or Path(name).parts[0] in parts]
             refuse_clashes(folder, old, new, self.command)
             exchange(folder, old, staging, new, aside=scratch / "old")
             is_done = True

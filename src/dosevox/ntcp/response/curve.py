@@ -64,7 +64,9 @@ class DoseCurve:
         if unknown := [name for name in self.stated if column_key(name) not in names]:
             raise DosevoxError(
                 f"{quoted(unknown)} is no covariate of this dose-response.",
-                fix=f"Use {quoted(values)}." if values else "Add it to the covariates first.",
+                fix=f"Use {quoted(values)}. A term such as log(x) takes the term's value, not x."
+                if values
+                else "Add it to the covariates first.",
             )
         return values | {names[column_key(name)]: value for name, value in self.stated.items()}
 

@@ -53,8 +53,8 @@ def contour_patients(
     patients
         Patients' folders in a list or by id, or the folder that holds one folder per patient.
     out
-        A new or empty folder, or an earlier export, which is replaced. Each patient gets a folder
-        in it, with the regions and a picture of them, ``regions.png``.
+        A new or empty folder, or an earlier export, whose other patients stay. Each patient gets a
+        folder in it, with the regions and a picture of them, ``regions.png``.
     format
         ``"nifti"``: a mask per region, on the CT's grid. ``"rtstruct"``: ``regions.dcm``, a
         structure set that refers to the patient's DICOM CT.
@@ -96,7 +96,7 @@ def contour_patients(
         name: f"{region_meaning(name, model.outcome)} {origin}" for name in regions or voxel.masks
     }
     done, problems = ContouredPatients([], {}), list[Problem]()
-    with EXPORTED.replacing(out) as staging:
+    with EXPORTED.replacing(out, parts=set(map(file_name, folders))) as staging:
         task = _Contourer(voxel, meanings, format, sides, options, kept_ids(keep, folders), staging)
         found = Workers(n_jobs).map(task, list(folders.items()), "Contouring", task_bytes=2**31)
         for result in found:

@@ -53,7 +53,7 @@ def untested_structures(summary: Summary) -> list[tuple[str, float, float]]:
 def _few(named: list[str]) -> str:
     if len(named) > _MOST_NAMED:
         rest = len(named) - _MOST_NAMED + 1
-        named = [*named[: _MOST_NAMED - 1], f"{rest} more that the report lists"]
+        named = [*named[: _MOST_NAMED - 1], f"{rest} more"]
     return join_words(named)
 
 
