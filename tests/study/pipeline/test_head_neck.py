@@ -53,7 +53,8 @@ def test_a_model_from_two_thirds_predicts_the_other_third(public_data, tmp_path)
     doses, refused = voxel_predictors(model.voxel, held_out)
     assert len(refused) <= 2
     patients = (dv.read_patient(held_out[id]) for id in doses.index)
-    driver = [dv.dvh(p.dose, p.structures["RightParotid"]).metric("Dmean") for p in patients]
+    glands = (dv.dvh(patient.dose, patient.structures["RightParotid"]) for patient in patients)
+    driver = [gland.metric("Dmean", min_covered=0) for gland in glands]  # Some grids cut it.
     events = table.toxicity[doses.index]
     assert roc_auc_score(events, model.predict(doses)) > roc_auc_score(events, driver) - 0.08
     assert np.corrcoef(doses.tfce_mean_dose, driver)[0, 1] > 0.7

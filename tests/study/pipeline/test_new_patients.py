@@ -53,6 +53,12 @@ def test_a_structure_set_describes_its_rois_and_waits_for_no_dose(finished, mode
     assert dice(dv.read_structures(path)["dosevox_sources"].mask(mask.grid), mask.array) > 0.9
 
 
+def test_the_next_patients_export_leaves_the_last_ones(finished, model, unplanned, tmp_path):
+    first = dv.contour_patients(model, [unplanned], tmp_path / "out").files
+    second = dv.contour_patients(model, [finished.patient("P003")], tmp_path / "out").files
+    assert {*first, *second} == set((tmp_path / "out").glob("*/*"))
+
+
 def test_a_patient_who_fails_gets_the_reason_and_no_contour(finished, model, unplanned, tmp_path):
     scramble(shutil.copytree(unplanned, unplanned.with_name("scrambled")))
     shifted = shutil.copytree(unplanned, unplanned.with_name("shifted"))

@@ -121,7 +121,7 @@ def test_on_shuffled_outcomes_the_validated_auc_averages_a_half(copy):
     shuffled = {f"shuffle{n}": rng.permutation(table.toxicity) for n in range(150)}
     table.join(pd.DataFrame(shuffled)).to_csv(copy.root / "outcomes.csv", index=False)
     result = copy.set(
-        analysis={"permutations": 100},
+        analysis={"permutations": 100, "sources": False},
         outcomes={name: {"column": name} for name in shuffled},
         robustness=dict.fromkeys(["influence", "peak_correlation", "added_value"], False),
     ).run()
