@@ -16,6 +16,8 @@ MISPLACED_MM = 17.5
 # A second look costs a registration, so it is kept for organs that are this far off after the
 # affine, or around which the CTs agree less than this: outright, or as a share of the whole.
 _SUSPECT_MM, _SUSPECT_SIMILARITY, _SUSPECT_SHARE = 8.0, 0.42, 0.86
+# The affine follows a lone organ wherever it lies, so only the CTs' agreement can tell of it.
+_SUSPECT_SIMILARITY_ALONE = 0.55
 # A guide that leaves less than this share of the CTs' agreement has dragged them apart.
 _DRAGGED_SHARE = 0.6
 # How far off a guide must be, and how much better the CTs must then agree without it.
@@ -51,10 +53,14 @@ def _compared(
 def _suspects(found: Comparison, looked_at: set[str]) -> list[str]:
     """The organs that deserve a second look, the farthest off first."""
     affine, apart = found.deformation.affine_only(), {}
-    least = max(_SUSPECT_SIMILARITY, _SUSPECT_SHARE * found.similarity)
+    is_alone = len(list(shared_organs(found.template, found.anatomy))) == 1
+    outright = _SUSPECT_SIMILARITY_ALONE if is_alone else _SUSPECT_SIMILARITY
+    least = max(outright, _SUSPECT_SHARE * found.similarity)
+    # Without guidance the CTs undo a wrong affine, and the organ is left lying apart.
+    maps = [affine] if found.template.options.guide else [affine, found.deformation]
     for name in shared_organs(found.template, found.anatomy.without(looked_at)):
         fixed, moving = found.template.anatomy.organs[name], found.anatomy.organs[name]
-        distance = float(np.linalg.norm(offset_mm(fixed, moving, affine)))
+        distance = max(float(np.linalg.norm(offset_mm(fixed, moving, each))) for each in maps)
         if distance >= _SUSPECT_MM or found.similarity_near(fixed) < least:
             apart[name] = distance
     return sorted(apart, key=lambda name: -apart[name])
