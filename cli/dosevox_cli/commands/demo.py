@@ -1,7 +1,7 @@
 """dosevox demo"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -16,7 +16,7 @@ def register(app: typer.Typer) -> None:
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path("demo"),
     site: Annotated[
-        Literal["thorax", "pelvis"], typer.Option(help="A volume in the lungs, or the rectal wall.")
+        str, typer.Option(metavar="thorax|pelvis", help="A source in the lungs, or on the rectum.")
     ] = "thorax",
     patients: Annotated[int, typer.Option(metavar="N", help="The cohort's size.")] = 60,
     effect: Annotated[bool, typer.Option(help="Whether dose drives the outcome.")] = True,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _NOTICE_FILE = "SYNTHETIC.txt"
 def run_demo(
     folder: str | PathLike[str] = "demo",
     *,
-    site: Literal["thorax", "pelvis"] = "thorax",
+    site: str = "thorax",
     patients: int = 60,
     effect: bool = True,
     dicom: bool = False,
