@@ -6,6 +6,7 @@ import queue
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
@@ -79,6 +80,9 @@ class Helpers:
             while len(self._started) < count and not self._closed:
                 from joblib.externals.loky import ProcessPoolExecutor
 
+                # loky renews a process that idled or grew, and warns. Where warnings are errors,
+                # that would end its managing thread, and the task would never return.
+                warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
                 helper = ProcessPoolExecutor(
                     1, timeout=_IDLE_S, initializer=partial(_settle, os.getpid())
                 )
