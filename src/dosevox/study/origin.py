@@ -1,5 +1,6 @@
 """What registration, or unfolding, has to tell about the doses that it made."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,7 +32,6 @@ def registered_origin(
     fwhm_source: str,
 ) -> Origin:
     registered = anatomy.registered
-    notes, remarks = run.review.notes, registered.remarks
     return Origin(
         listed=run.cohort.listed,
         failed={id: f"registration failed: {causes}" for id, causes in registered.failed.items()},
@@ -48,7 +48,7 @@ def registered_origin(
             "worst_outlines": registered.worst_outlines,
         },
         notes=_notes(run, anatomy),
-        patient_notes={id: [*notes.get(id, ()), *remarks.get(id, ())] for id in {*notes, *remarks}},
+        patient_notes=_after_the_review(run, registered.remarks),
         metrics=own_metrics(run, registered.passed, run.study.model.dvh),
         organ_doses_gy=_organ_doses(run, anatomy),
         private={VIEWS: registered.views},
@@ -57,7 +57,7 @@ def registered_origin(
 
 
 def unfolded_origin(run: Run, surfaces: Surfaces) -> Origin:
-    notes, remarks, fwhm_mm = run.review.notes, surfaces.notes, surfaces.fwhm_mm
+    fwhm_mm = surfaces.fwhm_mm
     section = wall_section(run.study, surfaces.unfolder, surfaces.wall, fwhm_mm)
     surface: Any = surfaces.unfolder.to_json() | {"mirrored": section.mirrored, "fwhm_mm": fwhm_mm}
     return Origin(
@@ -65,7 +65,7 @@ def unfolded_origin(run: Run, surfaces: Surfaces) -> Origin:
         surface=surface,
         tables={"surface": surfaces.table()},
         notes=[str(warning) for warning in run.review.warnings],
-        patient_notes={id: [*notes.get(id, ()), *remarks.get(id, ())] for id in {*notes, *remarks}},
+        patient_notes=_after_the_review(run, surfaces.notes),
         metrics=own_metrics(run, list(surfaces.keys), run.study.model.dvh),
         voxel_section=partial(model_section, section),
     )
@@ -121,6 +121,12 @@ def _summary(
         failure_outcome_p=None,  # Each outcome's analysis fills in these two.
         failure_outcome_test=None,
     )
+
+
+def _after_the_review(run: Run, remarks: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Each patient's notes from the review, followed by `remarks`."""
+    notes = run.review.notes
+    return {id: [*notes.get(id, ()), *remarks.get(id, ())] for id in {*notes, *remarks}}
 
 
 def _notes(run: Run, anatomy: CommonAnatomy) -> list[str]:
